@@ -1,0 +1,115 @@
+"""What plugins hand to the core.
+
+Code is named by a `Target`: the object itself, or "module:attribute" to put off the import until
+it is needed. The keyword parameters of a target are its settings in gin.
+"""
+
+import pkgutil
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+Target = str | Callable[..., Any]
+
+
+def resolve(target: Target) -> Callable[..., Any]:
+    return pkgutil.resolve_name(target) if isinstance(target, str) else target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """How a game is to run with given settings: the answer of `Game.prepare`."""
+
+    settings: Mapping[str, Any]
+    """All settings, with choices such as 'auto' pinned. This is what runs store."""
+    backend: str | None = None
+    """Shown beside every run and score."""
+    batched: bool = True
+    """False if `Game.vector_env` cannot serve these settings."""
+    isolated: bool = False
+    """True to give each environment a worker process of its own."""
+    max_envs: int | None = None
+    """The most environments at once. Rollouts grow longer to keep the batch size."""
+
+
+@dataclass(frozen=True)
+class Game:
+    """A game. A name that ends in "/*" stands for a family: the rest of the id becomes `args`."""
+
+    name: str
+    env: Target | None = None
+    """`env(*args, **settings)` gives a `gymnasium.Env`."""
+    _: KW_ONLY
+    vector_env: Target | None = None
+    """`vector_env(*args, num_envs=n, **settings)` gives a natively batched `VectorEnv`."""
+    args: tuple[Any, ...] = ()
+    description: str = ""
+    version: str = "1"
+    """Change it whenever the same seed and actions would give another episode."""
+    gin_name: str = ""
+    """The name of its settings in gin. By default the id up to the first slash."""
+    config: str | None = None
+    """The gin file that trains it when the user gives none, such as "configs/sc2.gin"."""
+    gymnasium_id: str | None = None
+    prepare: Target | None = None
+    """`prepare(*args, **settings)` checks the settings without starting the game, and gives a `Launch`."""
+    scripted: Target | None = None
+    """`scripted(*args, **settings)` gives a player for one episode, with `act(observation) -> action`."""
+    players: Literal[1, 2] = 1
+    needs_consent: Target | None = None
+    """`needs_consent(*args)` is true if the id imports code or connects, so no stored file may choose it."""
+    reference_scores: Mapping[str, float] = field(default_factory=dict)
+    """Mean returns to compare with, by a label that names their source."""
+
+    def __post_init__(self) -> None:
+        if self.env is None and self.vector_env is None:
+            raise ValueError(f"game {self.name!r} needs an env or a vector_env")
+        if not self.gin_name:
+            family = re.sub(r"\W", "_", self.name.partition("/")[0])
+            object.__setattr__(self, "gin_name", f"game{family}" if family[0].isdigit() else family)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model builder: `build(observation_spec, action_spec, **settings)` gives a torch module.
+
+    The module maps a batch of observations to a feature vector, or to `gameagents.models.Features`.
+    """
+
+    name: str
+    build: Target
+    _: KW_ONLY
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A learning algorithm: `build(context, **settings)` gives a `gameagents.learners.Algorithm`."""
+
+    name: str
+    build: Target
+    _: KW_ONLY
+    description: str = ""
+    agent: Target = "gameagents.policy.agent:build_policy_agent"
+    """`agent(interface, config, registry)` gives the untrained agent that it trains and saves."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A subcommand of `gameagents`: `command` is a click command or group."""
+
+    name: str
+    command: Target
+    _: KW_ONLY
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `gameagents doctor`. Only a "problem" makes it fail."""
+
+    subject: str
+    status: Literal["ok", "note", "problem"]
+    detail: str
+    remedy: str = ""

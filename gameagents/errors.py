@@ -1,0 +1,32 @@
+"""The failures that are shown to users as one message, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A wrong file, name or value. The command line exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """A failure at run time. The command line exits with status 1."""
+
+
+class GameCrashed(RunError):
+    """Raised by an environment whose game has died, hung or failed to start.
+
+    The core replaces the environment, a bounded number of times, and drops the unfinished episode.
+    """
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Word the complaint about a misspelt name, with the nearest valid one."""
+    by_lower_case = {choice.lower(): choice for choice in sorted(known)}
+    message = f"unknown {kind} {name!r}."
+    by_ending = [choice for choice in by_lower_case if choice.endswith(f"/{name.lower()}")]
+    nearest = by_ending or difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5)
+    if nearest:
+        return f"{message} Did you mean {by_lower_case[nearest[0]]!r}?"
+    if 0 < len(by_lower_case) <= 30:
+        return f"{message} Choose from: {', '.join(by_lower_case.values())}."
+    return message
