@@ -1,0 +1,26 @@
+"""StarCraft II for gameagents: the real game through pysc2, and a simulator of the mini-games.
+
+The names here, with the unit types in `gameagents_sc2.units`, are the public interface.
+"""
+
+from gameagents_sc2 import units
+from gameagents_sc2.maps import MINI_GAMES
+from gameagents_sc2.registration import scenario_game
+from gameagents_sc2.scenario import Box, Defaults, Either, Points, Ring, Scenario, Spawn, Wave
+from gameagents_sc2.units import UnitType, Weapon
+
+__all__ = [
+    "MINI_GAMES",
+    "Box",
+    "Defaults",
+    "Either",
+    "Points",
+    "Ring",
+    "Scenario",
+    "Spawn",
+    "UnitType",
+    "Wave",
+    "Weapon",
+    "scenario_game",
+    "units",
+]

@@ -1,0 +1,30 @@
+"""The hooks of the StarCraft II plugin."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gameagents.components import Command, Finding, Game
+from gameagents.hookspecs import hookimpl
+from gameagents_sc2.maps import MINI_GAMES, MOVE_TO_BEACON
+from gameagents_sc2.registration import ANY_MAP, scenario_game
+
+
+@hookimpl
+def gameagents_games() -> Iterator[Game]:
+    for name, scenario in MINI_GAMES.items():
+        config = "configs/sc2.gin" if scenario is MOVE_TO_BEACON else f"configs/sc2/{name}.gin"
+        # By name, so that a Gymnasium spec holds only plain values.
+        yield replace(scenario_game(scenario, config=config), args=(name,))
+    yield ANY_MAP
+
+
+@hookimpl
+def gameagents_commands() -> list[Command]:
+    return [Command("sc2", "gameagents_sc2.cli:sc2", description="Run pysc2 programs; compare back ends.")]
+
+
+@hookimpl
+def gameagents_doctor() -> list[Finding]:
+    from gameagents_sc2.doctor import examine
+
+    return list(examine())

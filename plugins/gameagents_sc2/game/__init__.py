@@ -1,0 +1,1 @@
+"""The back end that drives the real game through pysc2."""

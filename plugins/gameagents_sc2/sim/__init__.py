@@ -1,0 +1,1 @@
+"""The batched, compiled simulator. Its engine knows no map by name and does not import pysc2."""

@@ -1,0 +1,63 @@
+"""Finds StarCraft II and its maps, where pysc2 would."""
+
+from typing import Any
+
+from gameagents.errors import InputError
+from gameagents_sc2.compat import parse_flags
+
+# isort: split
+from pysc2 import maps, run_configs
+from pysc2.lib.sc_process import SC2LaunchError
+
+INSTALL_HELP = (
+    "Install it as https://github.com/Blizzard/s2client-proto#downloads describes, "
+    "and set SC2PATH if it is not in the usual place."
+)
+MAPS_HELP = (
+    "pysc2's wheel has no maps: get them as https://github.com/google-deepmind/pysc2#get-the-maps describes"
+)
+
+
+def map_names() -> list[str]:
+    return list(maps.get_maps())
+
+
+def _run_config(version: str | None = None) -> Any:
+    parse_flags()
+    try:
+        return run_configs.get(version)
+    except (OSError, SC2LaunchError):
+        return None
+
+
+def find_installation() -> Any:
+    """Give pysc2's run config for the real game, or None. The simulator's stand-in does not count."""
+    config = _run_config()
+    return config if isinstance(config, run_configs.platforms.LocalBase) else None
+
+
+def has_map(config: Any, name: str) -> bool:
+    try:
+        maps.get(name).data(config)
+    except ValueError:
+        return False
+    return True
+
+
+def require_game(map_name: str, version: str | None) -> None:
+    """Raise `InputError`, with the remedy, unless pysc2 could start this map."""
+    try:
+        config = _run_config(version)
+    except ValueError as error:
+        raise InputError(f"sc2.version: {error}") from None
+    if config is None:
+        raise InputError(
+            f"sc2.backend: {map_name} is set to run on StarCraft II, which was not found. {INSTALL_HELP}"
+        )
+    if map_name not in map_names():
+        raise InputError(f"sc2.backend: pysc2 has no map {map_name}, so only 'sim' can play it")
+    if not has_map(config, map_name):
+        raise InputError(
+            f"sc2.backend: StarCraft II lacks {config.data_dir}/Maps/{maps.get(map_name).path}. "
+            f"{MAPS_HELP}. The mini-games also run with sc2.backend = 'sim'."
+        )

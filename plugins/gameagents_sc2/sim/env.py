@@ -1,0 +1,91 @@
+"""The simulator as a batched Gymnasium environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from gameagents.envs.batched import BatchedEnv
+from gameagents_sc2.interface import Interface
+from gameagents_sc2.picture import draw_scene
+from gameagents_sc2.scenario import Scenario
+from gameagents_sc2.sim import kernels
+from gameagents_sc2.sim.functions import ORDER_IDS, pack_functions
+from gameagents_sc2.sim.geometry import make_view
+from gameagents_sc2.sim.layers import layer_codes
+from gameagents_sc2.sim.records import Attributes
+from gameagents_sc2.sim.scene import describe_scene
+from gameagents_sc2.sim.state import CALL
+from gameagents_sc2.sim.world import make_world, restore_world, save_world, seed_world
+
+
+class Simulator(BatchedEnv):
+    """Many games of one scenario. Each depends on its own seed and actions alone."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        interface: Interface,
+        num_envs: int,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_envs,
+            interface.observation_space,
+            interface.action_space,
+            autoreset_mode=autoreset_mode,
+            render_mode=render_mode,
+        )
+        self.metadata["render_fps"] = interface.render_fps
+        self.observation_spec = interface.observation_spec
+        self.action_spec = interface.action_spec
+        self.world = make_world(scenario, num_envs)
+        self._scenario = scenario
+        self._interface = interface
+        self._status = self.world["status"]
+        self._last_loop = min(scenario.loops, interface.max_loops or scenario.loops)
+        self._view = make_view(interface.screen, interface.minimap)
+        self._functions = pack_functions(interface.functions)
+        self._layer_codes = {name: layer_codes(layers) for name, layers in interface.layers.items()}
+
+    def seed_games(self, games: np.ndarray, seeds: np.ndarray) -> None:
+        seed_world(self.world, games, seeds)
+
+    def reset_games(self, games: np.ndarray) -> None:
+        kernels.reset(self.world, games)
+
+    def step_games(self, games: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self._interface.check_actions(actions)
+        calls = np.zeros(len(games), CALL)
+        for name in self.action_spec.heads:
+            calls[name] = actions[name]
+        rewards = np.empty(len(games))
+        kernels.act(self.world, games, self._view, self._functions, calls, np.empty(len(games), np.int64))
+        kernels.advance(self.world, games, self._interface.step_loops, rewards)
+        terminated = self._status["defeated"][games]
+        return rewards, terminated, ~terminated & (self._status["loop"][games] >= self._last_loop)
+
+    def observe(self, games: np.ndarray) -> dict[str, np.ndarray]:
+        spaces = self._interface.observation_space
+        observation = {
+            name: kernels.draw(self.world, games, self._view, name, codes, spaces[name].dtype)
+            for name, codes in self._layer_codes.items()
+        }
+        for name in ("player", "units", "action_mask"):
+            observation[name] = np.zeros((len(games), *spaces[name].shape), spaces[name].dtype)
+        player, units, mask = observation["player"], observation["units"], observation["action_mask"]
+        kernels.describe(self.world, games, self._view, self._functions, ORDER_IDS, player, units, mask)
+        return observation
+
+    def draw(self, game: int) -> np.ndarray:
+        return draw_scene(describe_scene(self._scenario, Attributes(self.world[game])))
+
+    def get_state(self) -> dict[str, Any]:
+        return {**save_world(self.world), "seeded": self._seeded.copy(), "ended": self._ended.copy()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        restore_world(self.world, state)
+        self._seeded[:] = state["seeded"]
+        self._ended = np.array(state["ended"], bool)

@@ -1,0 +1,38 @@
+"""How the engine is compiled and cached."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The engine allocates nothing, so it does without numba's reference counting.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def source_digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:16]
+
+
+_DIGEST = source_digest(Path(__file__).parent)
+
+
+def compiled(function: F) -> F:
+    """Mark a function that kernels may call."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile an entry point at its first call, and keep it on disk. It runs without the GIL."""
+    # numba notices edits only to a kernel's own file, but names the cache after the function.
+    function.__qualname__ += f"_{_DIGEST}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # Neither the package nor the user's cache can be written.
+        dispatcher.enable_caching()
+    return cast(F, dispatcher)

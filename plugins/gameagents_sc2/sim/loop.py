@@ -1,0 +1,149 @@
+"""The course of an episode: its start, and what happens in each game loop."""
+
+from gameagents_sc2.sim.abilities import ATTACK, GATHER, HOLD, IDLE, MOVE, PATROL, REPAIR, RETURN
+from gameagents_sc2.sim.combat import bury_dead, choose_foe, engage, land_missiles
+from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.mining import gather, return_cargo
+from gameagents_sc2.sim.movement import ARRIVAL_DISTANCE, approach, head_for, resolve_collisions, walk
+from gameagents_sc2.sim.orders import begin_order, finish_order
+from gameagents_sc2.sim.production import build, find_repair, repair, train
+from gameagents_sc2.sim.selection import select_army
+from gameagents_sc2.sim.spawning import run_spawns
+from gameagents_sc2.sim.state import MAP_SIZE, NOBODY, SELECT_ARMY, SELECT_ARMY_LATE, SELF, WORKER, Game, Unit
+from gameagents_sc2.sim.terrain import gap, is_shown, length, update_fog
+
+_FOG_LOOPS = 4
+_FOLLOW_GAP = 0.25
+
+
+@compiled
+def begin_episode(game: Game) -> None:
+    status, rules = game.status, game.rules
+    status.loop = status.score = status.gas = status.slots = status.serial = status.missile_count = 0
+    status.gathered_minerals = status.gathered_gas = status.spent_minerals = 0
+    status.killed_units_value = status.killed_structures_value = 0
+    status.minerals, status.defeated = rules.minerals, False
+    status.camera_x, status.camera_y = rules.camera_x, rules.camera_y
+    for row in range(MAP_SIZE):
+        status.blocked[row] = status.explored[row] = 0
+    run_spawns(game, 0, rules.setup_spawns)
+    if rules.selection == SELECT_ARMY:
+        select_army(game, False)
+    update_fog(game)
+
+
+@compiled
+def is_over(game: Game) -> bool:
+    return game.status.defeated or game.status.loop >= game.rules.loops
+
+
+@compiled
+def run_loop(game: Game) -> None:
+    census, status, rules = game.census, game.status, game.rules
+    if status.loop == 0 and rules.selection == SELECT_ARMY_LATE:
+        select_army(game, False)
+    status.loop += 1
+    for index in range(census.actor_count):
+        unit = game.units[census.actors[index]]
+        kind = rules.kinds[unit.kind]
+        if unit.health > 0:
+            unit.health = min(unit.health + kind.regeneration, kind.health)
+        unit.cooldown = max(unit.cooldown - 1, 0.0)
+        unit.walking, unit.planted = False, unit.order == HOLD
+        if _obey(game, unit):
+            finish_order(game, unit)
+        ghost = unit.order == GATHER or unit.order == RETURN
+        unit.restless |= unit.ghost and not ghost
+        unit.ghost = ghost
+    for index in range(census.actor_count):
+        unit = game.units[census.actors[index]]
+        if unit.walking:
+            walk(game, unit)
+        else:
+            unit.speed = 0.0
+    resolve_collisions(game)
+    if census.obstacles:
+        for slot in range(status.slots):
+            if game.units[slot].alive and game.units[slot].training:
+                train(game, game.units[slot])
+    land_missiles(game)
+    _collect_pickups(game)
+    bury_dead(game)
+    status.defeated = rules.ends_without_army and census.army == 0
+    for index in range(rules.wave_count):
+        wave = rules.waves[index]
+        if census.kinds_alive & wave.cleared == 0 and not status.defeated:
+            run_spawns(game, wave.first, wave.last)
+            if wave.select_army:
+                select_army(game, False)
+    if rules.fog and status.loop % _FOG_LOOPS == 0:
+        update_fog(game)
+
+
+@compiled
+def _obey(game: Game, unit: Unit) -> bool:
+    """Do one loop's worth of the current order. Give True when it is over."""
+    order = unit.order
+    if order == IDLE and unit.queued:
+        return True
+    if order == IDLE or order == HOLD or order == PATROL or order == ATTACK:
+        if unit.target != NOBODY and not is_shown(game, game.units[unit.target]):
+            unit.target = NOBODY
+        unit.foe = choose_foe(game, unit) if unit.target == NOBODY else unit.target
+        if unit.foe != NOBODY:
+            foe = game.units[unit.foe]
+            if unit.target != NOBODY:
+                unit.goal_x, unit.goal_y = foe.x, foe.y
+            engage(game, unit, foe)
+            return False
+        if order == HOLD:
+            return unit.queued > 0
+        if order == IDLE:
+            patient = find_repair(game, unit) if unit.auto_repair and game.status.minerals else NOBODY
+            if patient != NOBODY:
+                begin_order(game, unit, REPAIR, patient, unit.x, unit.y)
+            return False
+    if order == MOVE or order == PATROL or order == ATTACK:
+        return _travel(game, unit)
+    if order == GATHER:
+        return gather(game, unit)
+    if order == RETURN:
+        return return_cargo(game, unit)
+    if order == REPAIR:
+        return repair(game, unit)
+    return build(game, unit)
+
+
+@compiled
+def _travel(game: Game, unit: Unit) -> bool:
+    if unit.target != NOBODY:
+        leader = game.units[unit.target]
+        if gap(game, unit, leader) > _FOLLOW_GAP:
+            approach(game, unit, leader)
+            return unit.stuck or not is_shown(game, leader)
+        return unit.queued > 0 or leader.role > WORKER
+    if not unit.stuck and length(unit.goal_x - unit.x, unit.goal_y - unit.y) > ARRIVAL_DISTANCE:
+        head_for(unit, unit.goal_x, unit.goal_y, 0.0, 0.0)
+        return False
+    if unit.order != PATROL or unit.queued:
+        return True
+    begin_order(game, unit, PATROL, NOBODY, unit.origin_x, unit.origin_y)
+    return False
+
+
+@compiled
+def _collect_pickups(game: Game) -> None:
+    census = game.census
+    for index in range(census.pickup_count):
+        pickup = game.units[census.pickups[index]]
+        kind = game.rules.kinds[pickup.kind]
+        touched = pickup.timer > 0
+        for actor in range(census.actor_count):
+            unit = game.units[census.actors[actor]]
+            near = (unit.x - pickup.x) ** 2 + (unit.y - pickup.y) ** 2 <= kind.pickup_range**2
+            touched |= near and unit.side == SELF
+        if touched:
+            pickup.timer += 1
+            if pickup.timer > kind.pickup_delay:
+                pickup.health = 0.0
+                game.status.minerals += pickup.contents

@@ -1,0 +1,144 @@
+"""Walking and pushing. Orders only choose an aim; all units then move together."""
+
+import math
+
+from gameagents_sc2.sim.abilities import ATTACK, IDLE, MOVE
+from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.roster import settle
+from gameagents_sc2.sim.routes import nearest_aim, plan_route
+from gameagents_sc2.sim.state import NOBODY, Game, Unit
+from gameagents_sc2.sim.terrain import cell_of, clamp, is_blocked, length
+
+# Near enough to a point or a footprint to have reached it.
+ARRIVAL_DISTANCE = 0.05
+_REPLAN_LOOPS = 16
+# Overlaps below this are left alone, so that a crowd comes to rest.
+_SLACK = 0.01
+
+
+@compiled
+def head_for(unit: Unit, x: float, y: float, half_width: float, half_height: float) -> None:
+    if abs(x - unit.aim_x) + abs(y - unit.aim_y) > 1:
+        unit.replan_in = 0
+    unit.aim_x, unit.aim_y, unit.aim_half_width, unit.aim_half_height = x, y, half_width, half_height
+    unit.walking = True
+
+
+@compiled
+def approach(game: Game, unit: Unit, other: Unit) -> None:
+    kind = game.rules.kinds[other.kind]
+    head_for(unit, other.x, other.y, kind.half_width, kind.half_height)
+
+
+@compiled
+def walk(game: Game, unit: Unit) -> None:
+    x, y = nearest_aim(unit)
+    remaining = length(x - unit.x, y - unit.y) - (unit.radius if unit.aim_half_width > 0 else 0.0)
+    detour = False
+    if game.census.obstacles:
+        if unit.replan_in <= 0:
+            plan_route(game, unit)
+            unit.replan_in = _REPLAN_LOOPS
+        unit.replan_in -= 1
+        detour = unit.detour
+        if detour:
+            x, y = unit.way_x, unit.way_y
+    kind = game.rules.kinds[unit.kind]
+    braking_speed = math.sqrt(2 * kind.acceleration * max(remaining, ARRIVAL_DISTANCE))
+    unit.speed = min(kind.speed, unit.speed + kind.acceleration, braking_speed)
+    distance = length(x - unit.x, y - unit.y)
+    if distance > 1e-9:
+        unit.facing_x, unit.facing_y = (x - unit.x) / distance, (y - unit.y) / distance
+        unit.x += unit.facing_x * min(unit.speed, distance)
+        unit.y += unit.facing_y * min(unit.speed, distance)
+    if detour and distance <= unit.speed:
+        unit.replan_in = 0
+        # At the end of a path, only a goal in the same cell or just beyond it is still within reach.
+        unit.stuck = unit.dead_end and distance < ARRIVAL_DISTANCE
+    unit.restless = True
+
+
+@compiled
+def resolve_collisions(game: Game) -> None:
+    """Only units that have moved look for overlaps, so a resting crowd costs nothing."""
+    census = game.census
+    for index in range(census.actor_count):
+        unit = game.units[census.actors[index]]
+        if not unit.restless:
+            continue
+        unit.restless = False
+        if not unit.ghost:
+            for other_index in range(census.actor_count):
+                other = game.units[census.actors[other_index]]
+                reach = unit.radius + other.radius - _SLACK
+                overlaps = (unit.x - other.x) ** 2 + (unit.y - other.y) ** 2 < reach * reach
+                if overlaps and other_index != index and not other.ghost:
+                    _push_apart(unit, other)
+                    keep_on_ground(game, other)
+        keep_on_ground(game, unit)
+
+
+@compiled
+def _gives_way(unit: Unit, other: Unit) -> float:
+    """Units that walk are deflected by anyone. Idle ones make room for friends."""
+    if unit.walking:
+        return 1.0
+    return 3.0 if unit.side == other.side and not unit.planted else 1e-6
+
+
+@compiled
+def _push_apart(unit: Unit, other: Unit) -> None:
+    dx, dy = unit.x - other.x, unit.y - other.y
+    distance = length(dx, dy)
+    overlap = unit.radius + other.radius - distance
+    dx, dy = (dx / distance, dy / distance) if distance > 1e-9 else (1.0, 0.0)
+    share = _gives_way(unit, other) / (_gives_way(unit, other) + _gives_way(other, unit))
+    unit.x += dx * overlap * share
+    unit.y += dy * overlap * share
+    other.x -= dx * overlap * (1 - share)
+    other.y -= dy * overlap * (1 - share)
+    unit.restless = other.restless = True
+    if unit.walking:
+        if share > 0.99 or unit.facing_x * other.facing_x + unit.facing_y * other.facing_y < 0:
+            # What it loses against an obstacle it gains sideways, and so walks round.
+            turn = overlap * share * (1.0 if dx * unit.facing_y - dy * unit.facing_x >= 0 else -1.0)
+            unit.x -= dy * turn
+            unit.y += dx * turn
+        unit.stuck |= _has_joined_crowd(unit, other)
+
+
+@compiled
+def _has_joined_crowd(unit: Unit, other: Unit) -> bool:
+    """A group cannot share one point, so a unit also arrives by touching one that is there."""
+    if not (unit.order == MOVE or unit.order == ATTACK) or unit.target != NOBODY or unit.foe != NOBODY:
+        return False
+    distance = length(unit.goal_x - unit.x, unit.goal_y - unit.y)
+    if distance < unit.radius + other.radius:
+        return True
+    same_goal = abs(other.goal_x - unit.goal_x) + abs(other.goal_y - unit.goal_y) < 1e-3
+    return (
+        same_goal
+        and other.order == IDLE
+        and length(other.goal_x - other.x, other.goal_y - other.y) < distance
+    )
+
+
+@compiled
+def keep_on_ground(game: Game, unit: Unit) -> None:
+    """Keep a unit inside the playable area and out of blocked cells."""
+    rules, radius = game.rules, unit.radius
+    unit.x, unit.y = clamp(unit.x, rules.left, rules.right), clamp(unit.y, rules.bottom, rules.top)
+    if not game.census.obstacles:
+        return
+    for row in range(cell_of(unit.y - radius), cell_of(unit.y + radius) + 1):
+        for column in range(cell_of(unit.x - radius), cell_of(unit.x + radius) + 1):
+            if (game.status.blocked[row] >> column) & 1:
+                dx = unit.x - clamp(unit.x, column + 0.0, column + 1.0)
+                dy = unit.y - clamp(unit.y, row + 0.0, row + 1.0)
+                distance = length(dx, dy)
+                if 1e-9 < distance < radius:
+                    unit.x = clamp(unit.x + dx * (radius / distance - 1), rules.left, rules.right)
+                    unit.y = clamp(unit.y + dy * (radius / distance - 1), rules.bottom, rules.top)
+    if is_blocked(game, unit.x, unit.y):
+        settle(game, unit, unit.x, unit.y)
+        unit.replan_in = 0

@@ -1,0 +1,80 @@
+"""A unit's current order and the queue behind it."""
+
+from gameagents_sc2.sim.abilities import BUILD_BARRACKS, BUILD_COMMAND_CENTER, IDLE, QUEUE_FULL, SUCCESS
+from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.state import MAX_QUEUED_ORDERS, NOBODY, Game, Unit
+
+
+@compiled
+def is_build_order(order: int) -> bool:
+    return BUILD_COMMAND_CENTER <= order <= BUILD_BARRACKS
+
+
+@compiled
+def pay(game: Game, minerals: int) -> None:
+    """A negative amount is a refund."""
+    game.status.minerals -= minerals
+    game.status.spent_minerals += minerals
+
+
+@compiled
+def refund_unstarted(game: Game, order: int, target: int) -> None:
+    """A structure is paid for when it is ordered. Its order gains a target when work begins."""
+    if is_build_order(order) and target == NOBODY:
+        pay(game, -game.rules.kinds[order - BUILD_COMMAND_CENTER].cost)
+
+
+@compiled
+def leave_workplace(game: Game, unit: Unit) -> None:
+    if unit.target != NOBODY and game.units[unit.target].occupant == unit.slot:
+        game.units[unit.target].occupant = NOBODY
+    unit.hidden = False
+    unit.timer = 0.0
+
+
+@compiled
+def begin_order(game: Game, unit: Unit, order: int, target: int, x: float, y: float) -> None:
+    """Replace the current order, and keep the queue."""
+    # Repeating an order must not interrupt the attack or the work that it began.
+    if order == unit.order and target == unit.target and target != NOBODY:
+        return
+    refund_unstarted(game, unit.order, unit.target)
+    leave_workplace(game, unit)
+    unit.order, unit.target, unit.goal_x, unit.goal_y = order, target, x, y
+    unit.origin_x, unit.origin_y = unit.x, unit.y
+    unit.foe, unit.wind_up = NOBODY, 0.0
+    unit.replan_in, unit.stuck = 0, False
+
+
+@compiled
+def finish_order(game: Game, unit: Unit) -> None:
+    if unit.queued == 0:
+        begin_order(game, unit, IDLE, NOBODY, unit.goal_x, unit.goal_y)
+        return
+    queue = game.orders[unit.slot]
+    begin_order(game, unit, queue[0].order, queue[0].target, queue[0].x, queue[0].y)
+    unit.queued -= 1
+    for index in range(unit.queued):
+        queue[index] = queue[index + 1]
+
+
+@compiled
+def clear_queue(game: Game, unit: Unit) -> None:
+    for index in range(unit.queued):
+        waiting = game.orders[unit.slot, index]
+        refund_unstarted(game, waiting.order, waiting.target)
+    unit.queued = 0
+
+
+@compiled
+def give_order(game: Game, unit: Unit, order: int, target: int, x: float, y: float, queued: bool) -> int:
+    if not queued or (unit.order == IDLE and unit.queued == 0):
+        clear_queue(game, unit)
+        begin_order(game, unit, order, target, x, y)
+        return SUCCESS
+    if unit.queued == MAX_QUEUED_ORDERS:
+        return QUEUE_FULL
+    waiting = game.orders[unit.slot, unit.queued]
+    waiting.order, waiting.target, waiting.x, waiting.y = order, target, x, y
+    unit.queued += 1
+    return SUCCESS

@@ -1,0 +1,213 @@
+"""Checks a scenario and packs it into the record that the engine reads."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gameagents.errors import InputError, unknown_name
+from gameagents_sc2 import units
+from gameagents_sc2.scenario import LOOPS_PER_SECOND, MAP_SIZE, Box, Either, Points, Ring, Scenario, Spawn
+from gameagents_sc2.sim import state
+from gameagents_sc2.sim.abilities import ABILITIES
+from gameagents_sc2.sim.state import Record
+from gameagents_sc2.units import UnitType
+
+_PRODUCTS = (
+    units.COMMAND_CENTER,
+    units.SUPPLY_DEPOT,
+    units.REFINERY,
+    units.BARRACKS,
+    units.SCV,
+    units.MARINE,
+)
+_LARGEST_TYPE_ID = 1961  # The last that fits the scale of pysc2's unit_type layer.
+
+
+def unit_types(scenario: Scenario) -> list[UnitType]:
+    """The scenario's types, by kind. A spawned type replaces the built-in one of the same id."""
+    spawned: dict[int, UnitType] = {}
+    for spawn in _spawns(scenario):
+        if spawned.setdefault(spawn.unit.id, spawn.unit) != spawn.unit:
+            raise InputError(f"two different unit types have the id {spawn.unit.id}")
+    return list(({product.id: product for product in _PRODUCTS} | spawned).values())
+
+
+def pack_rules(scenario: Scenario) -> Record:
+    try:
+        return _Packer(scenario).rules
+    except InputError as error:
+        raise InputError(f"scenario {scenario.name!r}: {error}") from None
+
+
+def _spawns(scenario: Scenario) -> Iterator[Spawn]:
+    yield from scenario.setup
+    for wave in scenario.waves:
+        yield from wave.spawns
+
+
+def _index(what: str, name: str, names: Sequence[str]) -> int:
+    if name not in names:
+        raise InputError(unknown_name(what, name, names))
+    return names.index(name)
+
+
+def _check_count(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise InputError(f"it has {count} {what}, and the simulator holds at most {limit}")
+
+
+def _fill(record: Record, **values: object) -> None:
+    for name, value in values.items():
+        record[name] = value
+
+
+class _Packer:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.rules = np.zeros(1, state.RULES)[0]
+        self.types = unit_types(scenario)
+        self.points_used = 0
+        spawns = list(_spawns(scenario))
+        _check_count("unit types", len(self.types), state.MAX_KINDS)
+        _check_count("spawns", len(spawns), state.MAX_SPAWNS)
+        _check_count("waves", len(scenario.waves), state.MAX_WAVES)
+        _check_count("units at the start", sum(spawn.count for spawn in scenario.setup), state.MAX_UNITS)
+        self._pack_map()
+        for kind, unit in zip(self.rules["kinds"], self.types, strict=False):
+            self._pack_kind(kind, unit)
+        for record, spawn in zip(self.rules["spawns"], spawns, strict=False):
+            self._pack_spawn(record, spawn)
+        self._pack_waves()
+        for name in ("score_removed", "score_trained"):
+            for unit, points in getattr(scenario, name).items():
+                self.rules["kinds"][self._kind(unit)][name] = points
+        for unit, names in scenario.abilities.items():
+            self.rules["kinds"][self._kind(unit)]["abilities"] = self._ability_bits(names)
+
+    def _kind(self, unit: UnitType) -> int:
+        ids = [known.id for known in self.types]
+        if unit.id not in ids:
+            raise InputError(f"a rule names {unit.name}, which is never spawned")
+        return ids.index(unit.id)
+
+    @staticmethod
+    def _ability_bits(names: Sequence[str]) -> int:
+        known = [ability.name for ability in ABILITIES]
+        return sum(1 << _index("ability", name, known) for name in set(names))
+
+    def _pack_map(self) -> None:
+        scenario = self.scenario
+        if not all(1 <= low <= high - 2 <= MAP_SIZE - 3 for low, high in (scenario.area.x, scenario.area.y)):
+            raise InputError(f"the area must be at least 2 wide and lie within 1 to {MAP_SIZE - 1}")
+        if scenario.loops < 1:
+            raise InputError(f"seconds must be above 0, not {scenario.seconds}")
+        (left, right), (bottom, top) = scenario.area.x, scenario.area.y
+        _fill(
+            self.rules,
+            left=left,
+            right=right,
+            bottom=bottom,
+            top=top,
+            # The protocol sends the camera in single precision, and both back ends must agree on pixels.
+            camera_x=np.float32(scenario.camera[0]),
+            camera_y=np.float32(scenario.camera[1]),
+            loops=scenario.loops,
+            minerals=scenario.minerals,
+            selection=_index("selection", scenario.selection, state.SELECTIONS),
+            score_gathered=scenario.score_gathered,
+            setup_spawns=len(scenario.setup),
+            wave_count=len(scenario.waves),
+            fog=scenario.fog,
+            movable_camera=scenario.movable_camera,
+            ends_without_army=scenario.ends_without_army,
+        )
+
+    def _pack_kind(self, kind: Record, unit: UnitType) -> None:
+        if not (0 < unit.id <= _LARGEST_TYPE_ID and 0 < unit.health <= 30_000 and 0 < unit.radius <= 8):
+            raise InputError(
+                f"{unit.name} needs an id from 1 to {_LARGEST_TYPE_ID}, "
+                "health above 0 and up to 30,000, and a radius above 0 and up to 8"
+            )
+        _fill(
+            kind,
+            type_id=unit.id,
+            role=_index("role", unit.role, state.ROLES),
+            abilities=self._ability_bits(unit.abilities),
+            speed=unit.speed / LOOPS_PER_SECOND,
+            acceleration=unit.acceleration / LOOPS_PER_SECOND**2,
+            regeneration=unit.regeneration / LOOPS_PER_SECOND,
+            half_width=unit.footprint[0] / 2,
+            half_height=unit.footprint[1] / 2,
+            build_loops=max(1, unit.build_time * LOOPS_PER_SECOND),
+            pickup_delay=round(unit.pickup_delay * LOOPS_PER_SECOND),
+        )
+        for name in ("health", "radius", "armour", "sight", "light", "pickup_range", "contents", "cost"):
+            kind[name] = getattr(unit, name)
+        _fill(kind, supply_used=unit.supply_used, supply_given=unit.supply_given)
+        if weapon := unit.weapon:
+            _fill(
+                kind,
+                damage=weapon.damage,
+                bonus_against_light=weapon.bonus_against_light,
+                range=weapon.range,
+                scan_range=max(weapon.scan_range, weapon.range),
+                period=weapon.period * LOOPS_PER_SECOND,
+                wind_up=weapon.wind_up * LOOPS_PER_SECOND,
+                missile_speed=weapon.missile_speed / LOOPS_PER_SECOND,
+                blast_radius=weapon.blast_radius,
+            )
+
+    def _pack_spawn(self, record: Record, spawn: Spawn) -> None:
+        if not 0 <= spawn.count <= state.MAX_UNITS:
+            raise InputError(f"a spawn makes 0 to {state.MAX_UNITS} units, not {spawn.count}")
+        neutral = state.ROLES.index(spawn.unit.role) >= state.MINERALS
+        _fill(
+            record,
+            kind=self._kind(spawn.unit),
+            number=spawn.count,
+            side=state.NEUTRAL if neutral else state.ENEMY if spawn.enemy else state.SELF,
+            formation=_index("formation", spawn.formation, state.FORMATIONS),
+            regroup=spawn.regroup,
+            gathers=spawn.gather is not None,
+        )
+        record["gather_x"], record["gather_y"] = spawn.gather or (0, 0)
+        where = spawn.where
+        sides = (where.heads, where.tails) if isinstance(where, Either) else (where, where)
+        for packed, region in zip(record["regions"], sides, strict=True):
+            self._pack_region(packed, region)
+        self._pack_region(record["outside"], spawn.outside)
+        for unit, distance in spawn.away_from.items():
+            record["clearance"][self._kind(unit)] = distance
+
+    def _pack_region(self, record: Record, region: Box | Ring | Points | None) -> None:
+        match region:
+            case None:
+                record["shape"] = state.PREVIOUS
+            case Box((left, right), (bottom, top)):
+                _fill(record, shape=state.BOX, a=left, b=right, c=bottom, d=top)
+            case Ring((x, y), (inner, outer)):
+                _fill(record, shape=state.RING, a=x, b=y, c=inner, d=outer)
+            case Points(positions) if positions:
+                first = self.points_used
+                self.points_used += len(positions)
+                _check_count(
+                    "fixed points, counting both sides of a coin,", self.points_used, state.MAX_POINTS
+                )
+                self.rules["points"][first : self.points_used] = positions
+                _fill(record, shape=state.POINTS, first_point=first, points=len(positions))
+            case _:
+                raise InputError(f"{region!r} is not a Box, a Ring or a non-empty Points")
+        if not math.isfinite(sum(record[name] for name in "abcd") + self.rules["points"].sum()):
+            raise InputError(f"{region!r} holds a number that is not finite")
+
+    def _pack_waves(self) -> None:
+        first = len(self.scenario.setup)
+        for record, wave in zip(self.rules["waves"], self.scenario.waves, strict=False):
+            kinds = {self._kind(unit) for unit in wave.cleared}
+            if not any(spawn.count and self._kind(spawn.unit) in kinds for spawn in wave.spawns):
+                raise InputError("a wave must spawn one of its cleared types, or it would come on every loop")
+            last = first + len(wave.spawns)
+            cleared = sum(1 << kind for kind in kinds)
+            _fill(record, cleared=cleared, first=first, last=last, select_army=wave.select_army)
+            first = last

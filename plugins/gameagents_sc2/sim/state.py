@@ -1,0 +1,160 @@
+"""The memory layout of a game. Times are in game loops, and speeds in world units a loop.
+
+A game is one record, so the engine passes a single pointer around. Units refer to each other by
+slot, with `NOBODY` for none.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gameagents_sc2.scenario import LOOPS_PER_SECOND, MAP_SIZE
+
+__all__ = ["LOOPS_PER_SECOND", "MAP_SIZE"]
+
+# Records of the dtypes below, whose fields compiled code reads as attributes.
+Game: TypeAlias = Any
+Unit: TypeAlias = Any
+Kind: TypeAlias = Any
+Record: TypeAlias = Any
+
+MAX_UNITS = 320
+MAX_QUEUED_ORDERS = 31
+MAX_KINDS = 24
+MAX_SPAWNS = 32
+MAX_WAVES = 8
+MAX_POINTS = 128
+MAX_MISSILES = 64
+
+NOBODY = -1
+
+# The values of pysc2's player_relative.
+SELF, NEUTRAL, ENEMY = 1, 3, 4
+
+ROLES = ("army", "worker", "structure", "minerals", "geyser", "pickup")
+ARMY, WORKER, STRUCTURE, MINERALS, GEYSER, PICKUP = range(len(ROLES))
+
+# The first kinds of every scenario, in the order of the abilities that make them.
+COMMAND_CENTER, SUPPLY_DEPOT, REFINERY, BARRACKS, SCV, MARINE = range(6)
+
+BOX, RING, POINTS, PREVIOUS = range(4)
+FORMATIONS = ("scatter", "column", "clump")
+SCATTER, COLUMN, CLUMP = range(len(FORMATIONS))
+SELECTIONS = ("nothing", "army", "army_after_one_loop")
+SELECT_NOTHING, SELECT_ARMY, SELECT_ARMY_LATE = range(len(SELECTIONS))
+
+
+def _fields(dtype: Any, names: str, shape: tuple[int, ...] = ()) -> list[tuple[str, Any, tuple[int, ...]]]:
+    return [(name, dtype, shape) for name in names.split()]
+
+
+def _record(*groups: list[tuple[str, Any, tuple[int, ...]]]) -> np.dtype:
+    return np.dtype([field for group in groups for field in group], align=True)
+
+
+KIND = _record(
+    _fields("f8", "speed acceleration regeneration range scan_range pickup_range"),
+    _fields("f8", "health radius armour sight half_width half_height build_loops"),
+    _fields("f8", "damage bonus_against_light period wind_up missile_speed blast_radius"),
+    _fields("i8", "type_id role abilities cost supply_used supply_given contents pickup_delay"),
+    _fields("i8", "score_removed score_trained"),
+    _fields("?", "light"),
+)
+
+# A box has x and y ranges in a-b and c-d. A ring has its centre in a, b and its radii in c-d.
+REGION = _record(_fields("i8", "shape first_point points"), _fields("f8", "a b c d"))
+
+SPAWN = _record(
+    _fields("i8", "kind number side formation"),
+    _fields(REGION, "regions", (2,)),
+    _fields(REGION, "outside"),
+    _fields("f4", "clearance", (MAX_KINDS,)),
+    _fields("f8", "gather_x gather_y"),
+    _fields("?", "regroup gathers"),
+)
+
+# `cleared` has one bit for each kind. The spawns are those from `first` up to `last`, exclusive.
+WAVE = _record(_fields("i8", "cleared first last"), _fields("?", "select_army"))
+
+RULES = _record(
+    _fields("f8", "left right bottom top camera_x camera_y"),
+    _fields("i8", "loops minerals selection score_gathered setup_spawns wave_count"),
+    _fields("?", "fog movable_camera ends_without_army"),
+    _fields(KIND, "kinds", (MAX_KINDS,)),
+    _fields(WAVE, "waves", (MAX_WAVES,)),
+    _fields(SPAWN, "spawns", (MAX_SPAWNS,)),
+    _fields("f8", "points", (MAX_POINTS, 2)),
+)
+
+UNIT = _record(
+    _fields("f8", "x y radius health"),
+    # `hidden`: a worker in a refinery, or a geyser under one. `planted`: cannot be pushed in this loop.
+    # `restless`: may overlap another. `ghost`: harvests, and so passes through other units.
+    _fields("?", "alive hidden selected walking planted restless ghost stuck"),
+    _fields("i2", "slot kind side role order queued target foe"),
+    # The order's point, and where a patrol or a chase began.
+    _fields("f8", "goal_x goal_y origin_x origin_y"),
+    # The rectangle that it walks to in this loop, and the next corner of the way there.
+    _fields("f8", "aim_x aim_y aim_half_width aim_half_height way_x way_y"),
+    _fields("f8", "speed facing_x facing_y cooldown wind_up"),
+    # `progress`: of a structure's construction. `timer`: of mining, training or being picked up.
+    _fields("f8", "progress timer repair_debt"),
+    _fields("i4", "serial contents"),
+    # `source`: where a worker last mined, or a refinery's geyser. `occupant`: who mines or builds here.
+    _fields("i2", "groups replan_in source occupant cargo training"),
+    _fields("?", "detour dead_end carries_gas rallies supply_taken auto_repair"),
+)
+
+ORDER = _record(_fields("i2", "order target"), _fields("f4", "x y"))
+
+MISSILE = _record(_fields("f8", "damage"), _fields("i2", "target shooter loops"))
+
+# Everything that a saved state holds besides the units and their queued orders.
+STATUS = _record(
+    _fields("u8", "random"),
+    _fields("i8", "loop score minerals gas slots serial missile_count"),
+    _fields("i8", "gathered_minerals gathered_gas spent_minerals killed_units_value killed_structures_value"),
+    _fields("f8", "camera_x camera_y"),
+    _fields("?", "defeated"),
+    # Grids hold one integer a row, with one bit a cell.
+    _fields("i8", "blocked visible explored", (MAP_SIZE,)),
+    _fields(MISSILE, "missiles", (MAX_MISSILES,)),
+)
+
+# Derived from the units, whenever one appears or goes.
+CENSUS = _record(
+    _fields("i8", "kinds_alive obstacles army workers army_supply worker_supply supply_cap depots"),
+    _fields("i8", "actor_count own_count enemy_count pickup_count"),
+    _fields("i2", "actors own enemies pickups", (MAX_UNITS,)),
+)
+
+GAME = _record(
+    _fields(STATUS, "status"),
+    _fields(CENSUS, "census"),
+    _fields(RULES, "rules"),
+    _fields(UNIT, "units", (MAX_UNITS,)),
+    _fields(ORDER, "orders", (MAX_UNITS, MAX_QUEUED_ORDERS)),
+    # All zeros, to be copied over a slot that is used again.
+    _fields(UNIT, "blank", (1,)),
+    # Scratch space of the route search.
+    _fields("i2", "frontier came_from", (MAP_SIZE * MAP_SIZE,)),
+)
+
+# One picture of the world. The screen is centred on the camera, and the minimap on a fixed point.
+FRAME = _record(
+    _fields("i8", "width height"),
+    _fields("f8", "x_scale y_scale centre_x centre_y"),
+    _fields("?", "follows_camera"),
+)
+VIEW = _record(_fields(FRAME, "screen minimap"))
+
+# One pysc2 call. All but `function` are pysc2's argument types.
+CALL = _record(
+    _fields("i8", "function"),
+    _fields("i8", "screen minimap screen2", (2,)),
+    _fields("i8", "queued control_group_act control_group_id select_point_act select_add"),
+    _fields("i8", "select_unit_act select_unit_id select_worker build_queue_id unload_id"),
+)
+
+# One pysc2 function: its type, the ability that it casts, and the bit that makes it available.
+FUNCTION = _record(_fields("i8", "gesture ability condition"))

@@ -1,0 +1,112 @@
+"""Distances, blocked cells and the fog of war."""
+
+import math
+
+from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.state import MAP_SIZE, SELF, Game, Unit
+
+
+@compiled
+def clamp(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@compiled
+def length(x: float, y: float) -> float:
+    return math.sqrt(x * x + y * y)
+
+
+@compiled
+def distance_to_box(dx: float, dy: float, half_width: float, half_height: float) -> float:
+    """From a point that lies (dx, dy) off a rectangle's centre."""
+    return length(max(abs(dx) - half_width, 0.0), max(abs(dy) - half_height, 0.0))
+
+
+@compiled
+def gap(game: Game, unit: Unit, other: Unit) -> float:
+    """From the edge of a mobile unit to the edge, or the footprint, of any other."""
+    kind = game.rules.kinds[other.kind]
+    if kind.half_width > 0:
+        return (
+            distance_to_box(unit.x - other.x, unit.y - other.y, kind.half_width, kind.half_height)
+            - unit.radius
+        )
+    return length(unit.x - other.x, unit.y - other.y) - unit.radius - other.radius
+
+
+@compiled
+def cell_of(coordinate: float) -> int:
+    return min(max(int(coordinate), 0), MAP_SIZE - 1)
+
+
+@compiled
+def span(first: int, last: int) -> int:
+    """The bits of the cells from `first` to `last`, inclusive."""
+    return (-1 << first) & ~(-2 << last)
+
+
+@compiled
+def is_playable(game: Game, x: float, y: float) -> bool:
+    rules = game.rules
+    return rules.left <= x <= rules.right and rules.bottom <= y <= rules.top
+
+
+@compiled
+def is_blocked(game: Game, x: float, y: float) -> bool:
+    return (game.status.blocked[cell_of(y)] >> cell_of(x)) & 1 != 0
+
+
+@compiled
+def is_box_free(game: Game, x: float, y: float, half_width: float, half_height: float) -> bool:
+    """Whether a rectangle lies in the playable area and touches no blocked cell."""
+    half_width -= 1e-6
+    half_height -= 1e-6
+    if not is_playable(game, x - half_width, y - half_height):
+        return False
+    if not is_playable(game, x + half_width, y + half_height):
+        return False
+    cells = span(cell_of(x - half_width), cell_of(x + half_width))
+    taken = 0
+    for row in range(cell_of(y - half_height), cell_of(y + half_height) + 1):
+        taken |= game.status.blocked[row] & cells
+    return taken == 0
+
+
+@compiled
+def block_footprint(game: Game, unit: Unit) -> None:
+    kind = game.rules.kinds[unit.kind]
+    cells = span(cell_of(unit.x - kind.half_width + 0.5), cell_of(unit.x + kind.half_width - 0.5))
+    for row in range(cell_of(unit.y - kind.half_height + 0.5), cell_of(unit.y + kind.half_height - 0.5) + 1):
+        game.status.blocked[row] |= cells
+
+
+@compiled
+def snap(coordinate: float, half_size: float) -> float:
+    """The nearest centre at which a footprint covers whole cells."""
+    return math.floor(coordinate - half_size + 0.5) + half_size
+
+
+@compiled
+def update_fog(game: Game) -> None:
+    """A cell is visible while its centre is within the sight of one of the player's units."""
+    status = game.status
+    for row in range(MAP_SIZE):
+        status.visible[row] = 0
+    for index in range(game.census.own_count):
+        unit = game.units[game.census.own[index]]
+        sight = game.rules.kinds[unit.kind].sight
+        for row in range(cell_of(unit.y - sight + 0.5), cell_of(unit.y + sight - 0.5) + 1):
+            reach = math.sqrt(max(sight * sight - (row + 0.5 - unit.y) ** 2, 0.0))
+            cells = span(cell_of(unit.x - reach + 0.5), cell_of(unit.x + reach - 0.5))
+            status.visible[row] |= cells
+            status.explored[row] |= cells
+
+
+@compiled
+def is_shown(game: Game, unit: Unit) -> bool:
+    """Whether the player can see a unit, wherever the camera is."""
+    if not unit.alive or unit.hidden:
+        return False
+    if unit.side == SELF or not game.rules.fog:
+        return True
+    return (game.status.visible[cell_of(unit.y)] >> cell_of(unit.x)) & 1 != 0

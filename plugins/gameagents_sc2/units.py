@@ -1,0 +1,202 @@
+"""The units of the mini-games, as data. Figures are from the game's catalogs at patch 3.16."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+Role = Literal["army", "worker", "structure", "minerals", "geyser", "pickup"]
+
+_MOBILE = ("smart", "stop", "move", "patrol", "hold", "attack")
+
+
+@dataclass(frozen=True)
+class Weapon:
+    """Times are in game seconds. Distances are in world units, from edge to edge."""
+
+    damage: float
+    period: float
+    range: float
+    _: KW_ONLY
+    wind_up: float = 0.167
+    scan_range: float = 5.0
+    """How far an idle unit looks for targets."""
+    bonus_against_light: float = 0.0
+    missile_speed: float = 0.0
+    """0 for a hit that lands at once."""
+    blast_radius: float = 0.0
+    """Above 0, the unit attacks by dying, and damages every enemy this near however it dies."""
+
+
+@dataclass(frozen=True)
+class UnitType:
+    """A kind of unit. Times are in game seconds, distances in world units."""
+
+    name: str
+    id: int
+    """The value of the `unit_type` layer."""
+    _: KW_ONLY
+    health: float
+    radius: float
+    role: Role = "army"
+    armour: float = 0.0
+    light: bool = False
+    regeneration: float = 0.0
+    speed: float = 0.0
+    acceleration: float = 1000.0
+    sight: float = 0.0
+    weapon: Weapon | None = None
+    abilities: tuple[str, ...] = _MOBILE
+    cost: int = 0
+    build_time: float = 0.0
+    supply_used: int = 0
+    supply_given: int = 0
+    footprint: tuple[int, int] = (0, 0)
+    """The cells that it blocks, as width and height."""
+    contents: int = 0
+    """The minerals or gas in a resource, or the minerals that a pickup gives."""
+    pickup_range: float = 0.0
+    """Between centres."""
+    pickup_delay: float = 0.0
+
+
+MARINE = UnitType(
+    "Marine",
+    48,
+    health=45,
+    radius=0.375,
+    light=True,
+    speed=2.25,
+    sight=9,
+    weapon=Weapon(6, 0.8608, 5, wind_up=0.05, scan_range=5.5),
+    cost=50,
+    build_time=25,
+    supply_used=1,
+)
+SCV = UnitType(
+    "SCV",
+    45,
+    role="worker",
+    health=45,
+    radius=0.375,
+    light=True,
+    speed=2.8125,
+    acceleration=2.5,
+    sight=8,
+    weapon=Weapon(5, 1.5, 0.1),
+    abilities=(
+        *_MOBILE,
+        *("spray", "gather", "return", "repair", "halt"),
+        *("build_command_center", "build_supply_depot", "build_refinery", "build_barracks"),
+    ),
+    cost=50,
+    build_time=17,
+    supply_used=1,
+)
+ZERGLING = UnitType(
+    "Zergling",
+    105,
+    health=35,
+    radius=0.375,
+    light=True,
+    regeneration=0.2734,
+    speed=2.9531,
+    sight=8,
+    weapon=Weapon(5, 0.696, 0.1),
+    cost=25,
+)
+BANELING = UnitType(
+    "Baneling",
+    9,
+    health=30,
+    radius=0.375,
+    regeneration=0.2734,
+    speed=2.5,
+    sight=8,
+    weapon=Weapon(20, 1, 0.25, wind_up=0, bonus_against_light=15, blast_radius=2.2),
+    cost=50,
+)
+ROACH = UnitType(
+    "Roach",
+    110,
+    health=145,
+    radius=0.5,
+    armour=1,
+    regeneration=0.2734,
+    speed=2.25,
+    sight=9,
+    weapon=Weapon(16, 2, 4, missile_speed=18.75),
+    cost=75,
+    supply_used=2,
+)
+
+# Structures and resources have the radii that the game reports, which exceed the catalog's.
+COMMAND_CENTER = UnitType(
+    "CommandCenter",
+    18,
+    role="structure",
+    health=1500,
+    radius=2.75,
+    armour=1,
+    sight=11,
+    abilities=("smart", "rally_workers", "train_scv", "cancel_training", "cancel_building"),
+    cost=400,
+    build_time=100,
+    supply_given=15,
+    footprint=(5, 5),
+)
+SUPPLY_DEPOT = UnitType(
+    "SupplyDepot",
+    19,
+    role="structure",
+    health=400,
+    radius=1.25,
+    armour=1,
+    sight=9,
+    abilities=("cancel_building",),
+    cost=100,
+    build_time=30,
+    supply_given=8,
+    footprint=(2, 2),
+)
+REFINERY = UnitType(
+    "Refinery",
+    20,
+    role="structure",
+    health=500,
+    radius=1.6875,
+    armour=1,
+    sight=9,
+    abilities=("cancel_building",),
+    cost=75,
+    build_time=30,
+    footprint=(3, 3),
+)
+BARRACKS = UnitType(
+    "Barracks",
+    21,
+    role="structure",
+    health=1000,
+    radius=1.8125,
+    armour=1,
+    sight=9,
+    abilities=("smart", "rally_units", "train_marine", "cancel_training", "cancel_building"),
+    cost=150,
+    build_time=65,
+    footprint=(3, 3),
+)
+MINERAL_FIELD = UnitType(
+    "MineralField", 341, role="minerals", health=10_000, radius=1.125, footprint=(2, 1), contents=1500
+)
+VESPENE_GEYSER = UnitType(
+    "VespeneGeyser", 342, role="geyser", health=10_000, radius=1.5, footprint=(3, 3), contents=2000
+)
+BEACON = UnitType("Beacon", 317, role="pickup", health=25, radius=1.875, pickup_range=1.25)
+MINERAL_SHARD = UnitType(
+    "MineralShard",
+    1680,
+    role="pickup",
+    health=10,
+    radius=0.5,
+    contents=100,
+    pickup_range=1.875,
+    pickup_delay=0.25,
+)
