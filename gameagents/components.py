@@ -91,8 +91,8 @@ class Learner:
     build: Target
     _: KW_ONLY
     description: str = ""
-    agent: Target = "gameagents.policy.agent:build_policy_agent"
-    """`agent(interface, config, registry)` gives the untrained agent that it trains and saves."""
+    agent: Target = "gameagents.policy.agent:PolicyAgent"
+    """`agent(interface, config)` gives the untrained `gameagents.agents.Agent` that it trains and saves."""
 
 
 @dataclass(frozen=True)
@@ -113,3 +113,10 @@ class Finding:
     status: Literal["ok", "note", "problem"]
     detail: str
     remedy: str = ""
+
+
+def labelled(game: str, backend: str | None) -> str:
+    """A game's name as it stands beside a score, so that no simulator passes for the real game."""
+    if backend is None:
+        return game
+    return f"{game} ({'simulator' if backend == 'sim' else 'real game' if backend == 'game' else backend})"

@@ -1,0 +1,1 @@
+"""Configuration: gin files and Python values become one checked `Config` of plain values."""

@@ -1,0 +1,1 @@
+"""The masked multi-head policy, and the agent that plays by it."""

@@ -1,0 +1,1 @@
+"""Run folders, checkpoints and replay files. Nothing here is pickled."""

@@ -1,0 +1,3 @@
+from gameagents.cli.main import main
+
+main()

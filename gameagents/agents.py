@@ -1,0 +1,102 @@
+"""What plays a game. Evaluation, replays and opponents see only these interfaces."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from gameagents.config.resolution import Config
+from gameagents.envs.interface import MASK_KEYS, Arrays, Interface
+from gameagents.envs.launch import make_env
+from gameagents.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    import torch
+
+__all__ = ["Agent", "Player"]
+
+
+class Player(ABC):
+    """An agent at play in a batch of games. It remembers what it must of each game's episode."""
+
+    @abstractmethod
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        """Choose for the games with these indices. `observation` has one row for each."""
+
+    def reset(self, games: np.ndarray) -> None:  # noqa: B027 - most players have no memory
+        """Forget the episodes of these games."""
+
+
+class Agent(ABC):
+    """A way of playing one game. A learner that brings its own kind writes the abstract methods."""
+
+    def __init__(self, interface: Interface, config: Config) -> None:
+        self.interface = interface
+        self.config = config
+        self.name = "agent"
+        self._solo_players: dict[bool, Player] = {}
+
+    @abstractmethod
+    def player(self, games: int, greedy: bool = False) -> Player:
+        """A player for so many games. It takes its random numbers from torch's global generator."""
+
+    def weights(self) -> Arrays:
+        """All that training changes."""
+        return {}
+
+    def load_weights(self, weights: Arrays) -> None:  # noqa: B027 - baselines have no weights
+        """Take what `weights` gave. The core has checked the names and shapes."""
+
+    def parts(self) -> dict[str, str]:
+        """The prefixes of weight names that `start.part` can choose, by name."""
+        return {}
+
+    def freeze(self, names: Collection[str]) -> None:
+        """Keep these weights as they are during training."""
+        raise InputError(f"start.freeze: agents of learner {self.config.learner.name!r} cannot be frozen")
+
+    def to(self, device: "torch.device") -> None:  # noqa: B027 - only torch agents can move
+        """Move to the device on which it is to run."""
+
+    @property
+    def game(self) -> str:
+        return self.config.game.name
+
+    @property
+    def game_settings(self) -> dict[str, Any]:
+        return dict(self.config.values[self.config.game.gin_name])
+
+    def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
+        """The agent's game, with the agent's settings."""
+        return make_env(self.config.game, dict(self.config.launch.settings), render_mode)
+
+    def act(self, observation: Any, info: Mapping[str, Any] | None = None, *, greedy: bool = False) -> Any:
+        """Give the action for one observation of the game's Gymnasium environment.
+
+        `info` is needed only where the mask is not in the observation; it is read from "action_mask".
+        """
+        mask = None
+        if self.interface.mask_is_outside:
+            mask = self.interface.join_masks(
+                next((info[key] for key in MASK_KEYS if key in (info or {})), None)
+            )  # type: ignore[index]
+            if mask is None:
+                raise InputError(
+                    f"game {self.game!r} gives its mask in {self.interface.mask_source}, "
+                    "so call act(observation, {'action_mask': mask})"
+                )
+        try:
+            arrays = self.interface.encode([observation], [mask])
+        except RunError as error:
+            raise InputError(
+                f"{error}. agent.make_env() gives the game with this agent's settings."
+            ) from None
+        if greedy not in self._solo_players:
+            self._solo_players = {greedy: self.player(1, greedy)}
+        return self.interface.actions(self._solo_players[greedy].act(np.zeros(1, np.int64), arrays))[0]
+
+    def reset(self) -> None:
+        """Tell `act` that a new episode begins."""
+        self._solo_players = {}

@@ -1,0 +1,32 @@
+"""gameagents doctor"""
+
+import dataclasses
+
+import click
+
+from gameagents.cli import options
+from gameagents.registry import Registry
+from gameagents.storage.files import strict_json
+
+_COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
+
+
+@click.command()
+@options.plugin
+@options.as_json
+@click.pass_context
+def command(context: click.Context, plugins: tuple[str, ...], as_json: bool) -> None:
+    """Check versions, devices, plugins and games, and say how to mend what is wrong."""
+    from gameagents.doctor import examine
+
+    with options.stdout_reserved():
+        findings = list(examine(Registry(plugins)))
+    if as_json:
+        click.echo(strict_json({"findings": [dataclasses.asdict(finding) for finding in findings]}))
+    else:
+        for finding in findings:
+            mark = click.style(f"{finding.status:8}", fg=_COLOURS[finding.status])
+            click.echo(f"{mark} {finding.subject}: {finding.detail}")
+            if finding.remedy:
+                click.echo(f"{'':8} {finding.remedy}")
+    context.exit(1 if any(finding.status == "problem" for finding in findings) else 0)

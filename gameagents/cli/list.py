@@ -1,0 +1,47 @@
+"""gameagents list"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.table import Table
+
+from gameagents.cli import options
+from gameagents.registry import Registry
+from gameagents.storage.files import strict_json
+
+
+@click.command()
+@options.plugin
+@options.as_json
+def command(plugins: tuple[str, ...], as_json: bool) -> None:
+    """Show the installed games, models, learners and configs."""
+    with options.stdout_reserved():
+        registry = Registry(plugins)
+    listing: dict[str, list[dict[str, Any]]] = {
+        kind: [
+            {"name": name, "description": item.description, "plugin": registry.suppliers[kind, name]}
+            for name, item in getattr(registry, kind).items()
+        ]
+        for kind in ("games", "models", "learners")
+    }
+    listing["configs"] = [
+        {"name": name, "description": _opening_comment(path), "path": str(path)}
+        for name, path in sorted(registry.configs().items())
+    ]
+    if as_json:
+        click.echo(strict_json({**listing, "failures": [dataclasses.asdict(f) for f in registry.failures]}))
+        return
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    for kind, items in listing.items():
+        table.add_row(kind.capitalize(), style="bold")
+        for item in items:
+            table.add_row(f"  {item['name']}", item["description"])
+    options.console().print(table)
+
+
+def _opening_comment(path: Path) -> str:
+    first_line = path.read_text(encoding="utf-8-sig", errors="replace").partition("\n")[0]
+    return first_line.removeprefix("#").strip() if first_line.startswith("#") else ""

@@ -1,0 +1,58 @@
+"""Options and output that several commands share."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+from rich.console import Console
+
+
+class _WholeNumber(click.ParamType):
+    """Takes 1e6 and 1_000_000, as gin files do."""
+
+    name = "integer"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        with contextlib.suppress(ValueError):
+            return int(value)
+        with contextlib.suppress(ValueError):
+            if float(value).is_integer():
+                return int(float(value))
+        self.fail(f"{value!r} is not a whole number, such as 1000000 or 1e6.", param, ctx)
+
+
+WHOLE_NUMBER = _WholeNumber()
+
+bind = click.option(
+    "--bind", "bindings", multiple=True, metavar="'name.param=value'", help="Set one gin parameter."
+)
+game = click.option("--game", metavar="ID", help="The game; see `gameagents list`.")
+plugin = click.option(
+    "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a local plugin file."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+seed = click.option("--seed", type=WHOLE_NUMBER, default=0, show_default=True, help="Chooses the episodes.")
+greedy = click.option("--greedy", is_flag=True, help="Take the likeliest action, instead of sampling.")
+DEVICES = click.Choice(["auto", "cpu", "cuda"])
+
+
+def console() -> Console:
+    """Names and messages come from users and their files, so nothing in them is read as markup."""
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+@contextlib.contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send to standard error whatever games and their libraries print meanwhile."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)

@@ -1,0 +1,64 @@
+"""The settings that belong to the core. docs/configuration.md explains each."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from gameagents.limits import Count, Natural, Positive, Range, Width
+
+SECTIONS = {
+    "run": "gameagents.config.sections:RunSettings",
+    "env": "gameagents.config.sections:EnvSettings",
+    "checkpoint": "gameagents.config.sections:CheckpointSettings",
+    "start": "gameagents.config.sections:StartSettings",
+    "network": "gameagents.config.sections:NetworkSettings",
+    "preprocess": "gameagents.policy.preprocessing:PreprocessSettings",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    game: str
+    model: str = "auto"
+    learner: str = "ppo"
+    num_envs: Annotated[int, Range(1, 65_536)] = 16
+    steps: Count | None = None
+    minutes: Positive | None = None
+    episodes: Count | None = None
+    target_return: float | None = None
+    score_window: Annotated[int, Range(1, 100_000)] = 100
+    seed: Natural = 0
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Annotated[int, Range(1, 1024)] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvSettings:
+    workers: Annotated[int, Range(0, 256)] = 0
+    action_repeat: Annotated[int, Range(1, 1000)] = 1
+    max_episode_steps: Count | None = None
+    max_restarts: Annotated[int, Range(0, 100)] = 3
+    timeout_seconds: Annotated[float, Range(0, 86_400, open_low=True)] = 600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointSettings:
+    every_steps: Count | None = None
+    every_seconds: Positive | None = 30.0
+    keep_last: Count = 3
+    keep_best: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class StartSettings:
+    agent: str | None = None
+    part: str | None = None
+    freeze: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings:
+    critic: Literal["shared", "separate"] = "shared"
+    core: Literal["lstm", "gru"] | None = None
+    core_size: Width = 128
+    bounded_actions: Literal["gaussian", "beta"] = "gaussian"
+    initial_std: Positive = 0.6

@@ -1,0 +1,52 @@
+"""The device, threads and random generator that torch works with."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gameagents.errors import InputError
+
+_MAX_DEFAULT_THREADS = 8  # our networks are too small to keep more busy
+
+
+def choose_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"run.device must be 'auto', 'cpu' or 'cuda', not {name!r}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("run.device is 'cuda', but torch finds no CUDA device. Use --device auto or cpu.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def default_threads() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _MAX_DEFAULT_THREADS
+    return min(torch.get_num_threads(), allowed, _MAX_DEFAULT_THREADS)
+
+
+@contextmanager
+def torch_settings(seed: int, device: torch.device, threads: int) -> Iterator[None]:
+    """Seed torch and set its threads, and afterwards leave both as the caller had them."""
+    threads_before = torch.get_num_threads()
+    on_cuda = device.type == "cuda"
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_cuda else []):
+        torch.default_generator.manual_seed(seed)
+        if on_cuda:
+            torch.cuda.manual_seed(seed)
+        torch.set_num_threads(threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads_before)
+
+
+def get_generators(device: torch.device) -> dict[str, torch.Tensor]:
+    return {"cpu": torch.get_rng_state()} | (
+        {"cuda": torch.cuda.get_rng_state()} if device.type == "cuda" else {}
+    )
+
+
+def set_generators(device: torch.device, states: dict[str, torch.Tensor]) -> None:
+    torch.set_rng_state(states["cpu"])
+    if device.type == "cuda" and "cuda" in states:
+        torch.cuda.set_rng_state(states["cuda"])

@@ -1,0 +1,107 @@
+"""The core's view of many games: any subset can be reset or stepped, and nothing resets by itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import RunError
+
+Seeds = Sequence[int] | None
+State = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """One row for each game that was stepped. Where any of the three flags is set, reset the game."""
+
+    observation: Arrays
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    void: np.ndarray
+    """The step did not take place, as the game crashed or only reset. Its episode does not count."""
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated | self.void
+
+    @classmethod
+    def empty(cls, interface: Interface, count: int) -> Self:
+        terminated, truncated, void = np.zeros((3, count), bool)
+        return cls(blank_observations(interface, count), np.zeros(count), terminated, truncated, void)
+
+    def put(self, rows: np.ndarray, other: "Outcome") -> None:
+        put(self.observation, rows, other.observation)
+        for own, others in zip(self[1:], other[1:], strict=True):
+            own[rows] = others
+
+
+def take(arrays: Arrays, rows: Any) -> Arrays:
+    return {key: array[rows] for key, array in arrays.items()}
+
+
+def put(arrays: Arrays, rows: Any, values: Arrays) -> None:
+    for key, array in arrays.items():
+        array[rows] = values[key]
+
+
+def blank_observations(interface: Interface, count: int) -> Arrays:
+    """Zeros, with every action legal."""
+    return {
+        key: np.full((count, *shape), key in interface.mask_shapes, dtype)
+        for key, (shape, dtype) in interface.layout.items()
+    }
+
+
+class Batch(ABC):
+    """In all methods `games` holds ascending indices. The caller owns the arrays that it gets."""
+
+    interface: Interface
+    size: int
+
+    @abstractmethod
+    def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays: ...
+
+    @abstractmethod
+    def step(self, games: np.ndarray, actions: Arrays) -> Outcome: ...
+
+    @abstractmethod
+    def get_state(self) -> State | None:
+        """None if the games cannot be saved."""
+
+    @abstractmethod
+    def set_state(self, state: State) -> bool:
+        """Tell whether the games are now exactly as they were."""
+
+    @abstractmethod
+    def draw(self, game: int) -> np.ndarray | None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class RestartBudget:
+    """Lets a game crash only so many times without finishing an episode in between."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._crashes: dict[int, int] = {}
+
+    def spend(self, index: int, cause: object) -> str:
+        self._crashes[index] = self._crashes.get(index, 0) + 1
+        if self._crashes[index] > self._limit:
+            raise RunError(
+                f"environment {index} failed again after {self._limit} restarts (env.max_restarts): {cause}"
+            )
+        return f"environment {index} failed and is restarted; its episode is dropped: {cause}"
+
+    def renew(self, index: int) -> None:
+        self._crashes.pop(index, None)

@@ -1,0 +1,348 @@
+"""Translates between a game's own observations and actions, and the core's named arrays."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from gameagents import specs
+from gameagents.envs.inference import infer_entry, infer_heads
+from gameagents.envs.spaces import Leaf, assemble, characters, leaves, space_from_json, space_to_json
+from gameagents.envs.spec_json import spec_from_json, spec_to_json
+from gameagents.errors import InputError, RunError
+from gameagents.specs import ActionSpec, Boolean, Categorical, Entry, Head, Layers, Point, Real
+
+Arrays = dict[str, np.ndarray]
+"""Observations by entry and mask, or actions by head, with one row a game."""
+
+MASK_KEYS = ("action_mask", "action_masks")
+# torch has few operations on these types.
+_WIDER_TYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+
+
+@dataclasses.dataclass
+class Interface:
+    """A game's spaces with their specs. An agent fits any game whose interface equals its own."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    observation: dict[str, Entry]
+    action: ActionSpec
+    mask_source: str | None = None
+    """For masks that were not declared: "info", "action_masks()", or the key in the observation."""
+
+    def __post_init__(self) -> None:
+        self.observation_leaves = list(leaves(self.observation_space, "observation"))
+        self._action_leaves = list(leaves(self.action_space, "action"))
+        self._heads_of = {
+            leaf.name: [leaf.name] if leaf.name in self.action.heads else list(infer_heads(leaf))
+            for leaf in self._action_leaves
+        }
+        self.mask_shapes = {key: self._mask_shape(head) for head, key in self.action.masks.items()}
+
+    @classmethod
+    def of(cls, env: Any) -> "Interface":
+        """Read a plain or vector environment. One that declares no `action_spec` is reset, to find masks."""
+        observation_space = getattr(env, "single_observation_space", None) or env.observation_space
+        action_space = getattr(env, "single_action_space", None) or env.action_space
+        action, source = attribute(env, "action_spec"), None
+        if not isinstance(action, ActionSpec):
+            action, source = _infer_action(env, observation_space, action_space)
+        declared = attribute(env, "observation_spec")
+        declared = dict(declared) if isinstance(declared, Mapping) else {}
+        observation = {
+            leaf.name: declared.pop(leaf.name, None) or infer_entry(leaf)
+            for leaf in leaves(observation_space, "observation")
+            if leaf.name not in action.masks.values() and leaf.path[:1] != (source,)
+        }
+        if declared:
+            raise InputError(f"observation_spec names {sorted(declared)}, which the observation space lacks")
+        interface = cls(observation_space, action_space, observation, action, source)
+        interface._check_declarations()
+        return interface
+
+    def encode(self, observations: Sequence[Any], masks: Sequence[Any] = ()) -> Arrays:
+        """Stack single observations. `masks` come from `outside_mask`."""
+        try:
+            columns = [[leaf.pick(item) for item in observations] for leaf in self.observation_leaves]
+            if self.mask_source is not None and not self.mask_is_outside:
+                masks = [self.join_masks(item[self.mask_source]) for item in observations]
+            return self._encode(columns, masks, len(observations))
+        except (ValueError, KeyError, IndexError, TypeError) as error:
+            raise RunError(f"an observation or mask does not fit its space: {error!r}") from error
+
+    def encode_batch(self, batch: Any, count: int, mask: Any = None) -> Arrays:
+        """Take a vector environment's observations, without copying where their types allow."""
+        if self.mask_source is not None and not self.mask_is_outside:
+            mask = self.join_masks(batch[self.mask_source], (count,))
+        elif mask is None:
+            mask = [None] * count
+        return self._encode([leaf.pick(batch) for leaf in self.observation_leaves], mask, count)
+
+    @cached_property
+    def layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+        """The shape and type of each array of one encoded observation."""
+        blanks = [
+            [""] if isinstance(leaf.space, spaces.Text) else np.zeros((1, *leaf.space.shape))
+            for leaf in self.observation_leaves
+        ]
+        return {key: (array.shape[1:], array.dtype) for key, array in self._encode(blanks, [None], 1).items()}
+
+    @property
+    def mask_is_outside(self) -> bool:
+        return self.mask_source in ("info", "action_masks()")
+
+    def outside_mask(self, env: Any, info: Mapping[str, Any], batch_shape: tuple[int, ...] = ()) -> Any:
+        """A copy of the mask that goes with the latest observation, if it is not part of it."""
+        if self.mask_source == "info":
+            return self.join_masks(next((info[key] for key in MASK_KEYS if key in info), None), batch_shape)
+        return (
+            self.join_masks(attribute(env, "action_masks")(), batch_shape) if self.mask_is_outside else None
+        )
+
+    def observations(self, arrays: Arrays) -> list[Any]:
+        """The inverse of `encode`."""
+        columns = []
+        for leaf in self.observation_leaves:
+            column, space = arrays[leaf.name], leaf.space
+            if isinstance(space, spaces.Text):
+                alphabet = ["", *characters(space)]
+                columns.append(["".join(alphabet[token] for token in row) for row in column])
+                continue
+            if self._has_layers_last(leaf):
+                column = np.moveaxis(column, 1, -1)
+            column = column.reshape(len(column), *space.shape) + getattr(space, "start", False)
+            columns.append(column.astype(space.dtype))
+        return _rows(self.observation_space, columns)
+
+    def actions(self, heads: Arrays) -> list[Any]:
+        """One action for each game, in the game's own terms."""
+        return _rows(self.action_space, [self._decode(leaf, heads) for leaf in self._action_leaves])
+
+    def action_batch(self, heads: Arrays) -> Any:
+        """The actions as a vector environment takes them."""
+        return assemble(
+            self.action_space, (self._decode(leaf, heads) for leaf in self._action_leaves).__next__
+        )
+
+    def encode_actions(self, actions: Sequence[Any]) -> Arrays:
+        """The inverse of `actions`."""
+        heads = {}
+        for leaf in self._action_leaves:
+            names, space = self._heads_of[leaf.name], leaf.space
+            head, values = self.action.heads[names[0]], [leaf.pick(action) for action in actions]
+            if isinstance(space, spaces.Text):
+                column = (_tokens(space, values) - 1) % (len(space.character_set) + 1)
+            else:
+                column = np.array(values).reshape(len(values), -1)
+            if isinstance(head, Real | Boolean):
+                heads[leaf.name] = column.astype(np.float32)
+                continue
+            column = column.astype(np.int64) - _first_values(space)
+            if isinstance(head, Point) and column.shape[1] == 2:
+                column = column[:, 1:] * head.width + column[:, :1]
+            heads.update(zip(names, column.T, strict=True))
+        return heads
+
+    def in_use(self, head: str, actions: Arrays) -> np.ndarray:
+        """For each action, whether its function uses `head`."""
+        users = self.action.users(head)
+        if users is None:
+            return np.ones(len(actions[head]), bool)
+        return np.array(users)[actions[str(self.action.function_head)]]
+
+    def is_legal(self, observation: Arrays, actions: Arrays) -> np.ndarray:
+        rows = np.arange(len(next(iter(actions.values()))))
+        legal = np.ones(len(rows), bool)
+        for name, key in self.action.masks.items():
+            given = getattr(self.action.heads[name], "given", None)
+            mask = observation[key] if given is None else observation[key][rows, actions[given]]
+            legal &= mask[rows, actions[name]] | ~self.in_use(name, actions)
+        return legal
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
+            "observation": spec_to_json(self.observation),
+            "action": spec_to_json(self.action),
+            "mask_source": self.mask_source,
+        }
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Interface":
+        return cls(
+            space_from_json(fields["observation_space"]),
+            space_from_json(fields["action_space"]),
+            spec_from_json(fields["observation"]),
+            spec_from_json(fields["action"]),
+            fields["mask_source"],
+        )
+
+    def differences(self, other: "Interface", names: tuple[str, str]) -> list[str]:
+        """What keeps an agent made for one of the two from playing the other."""
+        own, others = self._outline(), other._outline()
+        return [
+            f"{key}: {names[0]} has {_brief(own.get(key))}, {names[1]} has {_brief(others.get(key))}"
+            for key in own | others
+            if own.get(key) != others.get(key)
+        ]
+
+    def _outline(self) -> dict[str, Any]:
+        return {
+            **{f"observation {name!r}": entry for name, entry in self.observation.items()},
+            **{f"action {name!r}": head for name, head in self.action.heads.items()},
+            "functions": self.action.functions,
+        }
+
+    def _encode(self, columns: list[Any], masks: Any, count: int) -> Arrays:
+        arrays = {}
+        for leaf, column in zip(self.observation_leaves, columns, strict=True):
+            space, name = leaf.space, leaf.name
+            if isinstance(space, spaces.Text):
+                arrays[name] = _tokens(space, column)
+            elif name in self.mask_shapes:
+                arrays[name] = np.asarray(column).astype(bool).reshape(count, *self.mask_shapes[name])
+            else:
+                array = np.asarray(column, _WIDER_TYPES.get(space.dtype.name, space.dtype))
+                if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+                    array = array - space.start
+                if self._has_layers_last(leaf):
+                    array = np.ascontiguousarray(np.moveaxis(array, -1, 1))
+                shape = self.observation[name].shape if name in self.observation else space.shape
+                arrays[name] = array.reshape(count, *shape)
+        if self.mask_source is not None:
+            sizes = [shape[0] for shape in self.mask_shapes.values()]
+            # A game need not give a mask with its final observation.
+            if isinstance(masks, list):
+                masks = [np.ones(sum(sizes)) if mask is None else mask for mask in masks]
+            joined = np.asarray(masks).astype(bool).reshape(count, sum(sizes))
+            parts = np.split(joined, np.cumsum(sizes)[:-1], axis=1)
+            arrays.update(zip(self.mask_shapes, parts, strict=True))
+        return arrays
+
+    def join_masks(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> np.ndarray | None:
+        """Put the masks of all heads end to end. They may come so, or nested like the action space."""
+        if mask is None:
+            return None
+        if isinstance(mask, Mapping):
+            masked = [
+                leaf for leaf in self._action_leaves if self._heads_of[leaf.name][0] in self.action.masks
+            ]
+            mask = [leaf.pick(mask) for leaf in masked]
+        if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
+            return np.concatenate([self.join_masks(part, batch_shape) for part in mask], axis=-1)  # type: ignore[misc]
+        return np.array(mask, bool).reshape(*batch_shape, -1)
+
+    def _has_layers_last(self, leaf: Leaf) -> bool:
+        entry = self.observation.get(leaf.name)
+        return isinstance(entry, Layers) and len(leaf.space.shape) == 3 and leaf.space.shape != entry.shape
+
+    def _decode(self, leaf: Leaf, heads: Arrays) -> Any:
+        names, space = self._heads_of[leaf.name], leaf.space
+        head, column = self.action.heads[names[0]], heads[names[0]]
+        if isinstance(head, Real):
+            column = np.clip(column, head.low, head.high)
+        elif isinstance(space, spaces.Discrete):
+            column = column + space.start
+        elif isinstance(head, Point):
+            column = np.stack([column % head.width, column // head.width], axis=1) + _first_values(space)
+        elif isinstance(head, Categorical):
+            column = np.stack([heads[name] for name in names], axis=1) + _first_values(space)
+        if isinstance(space, spaces.Text):
+            alphabet = f"{characters(space)}\0"
+            return tuple("".join(alphabet[token] for token in row).partition("\0")[0] for row in column)
+        return column.reshape(len(column), *space.shape).astype(space.dtype, copy=False)
+
+    def _mask_shape(self, name: str) -> tuple[int, ...]:
+        head: Any = self.action.heads[name]
+        return (head.size,) if head.given is None else (self.action.heads[head.given].size, head.size)
+
+    def _check_declarations(self) -> None:
+        expected = [name for names in self._heads_of.values() for name in names]
+        if sorted(expected) != sorted(self.action.heads):
+            raise InputError(f"action_spec must have the heads {expected}, not {list(self.action.heads)}")
+        for leaf in self._action_leaves:
+            declared = [self.action.heads[name] for name in self._heads_of[leaf.name]]
+            if _choices(declared, leaf) != _choices(list(infer_heads(leaf).values()), leaf):
+                raise InputError(
+                    f"action_spec declares {declared}, which does not fit the space {leaf.space}"
+                )
+        shapes = {name: entry.shape for name, entry in self.observation.items()}
+        sizes = {leaf.name: np.prod(leaf.space.shape or ()) for leaf in self.observation_leaves}
+        for name, shape in (shapes | ({} if self.mask_source else self.mask_shapes)).items():
+            if name not in sizes:
+                raise InputError(f"action_spec names the mask {name!r}, which the observation space lacks")
+            if not isinstance(self.observation.get(name), specs.Tokens) and sizes[name] != np.prod(shape):
+                raise InputError(f"observation {name!r} must have the shape {shape}, to fit its spec")
+
+
+def attribute(env: Any, name: str) -> Any:
+    """An optional attribute of an environment, looked up through its wrappers."""
+    while not hasattr(env, name):
+        if not isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+            return None
+        env = env.env
+    return getattr(env, name)
+
+
+def _infer_action(env: Any, observation_space: Any, action_space: Any) -> tuple[ActionSpec, str | None]:
+    heads = {
+        name: head for leaf in leaves(action_space, "action") for name, head in infer_heads(leaf).items()
+    }
+    choices = {name: head for name, head in heads.items() if isinstance(head, Categorical)}
+    if not choices:
+        return ActionSpec(heads), None
+    keys = observation_space.spaces if isinstance(observation_space, spaces.Dict) else {}
+    source = next((key for key in MASK_KEYS if key in keys), None)
+    if source is None and callable(attribute(env, "action_masks")):
+        source = "action_masks()"
+    if source is None and any(key in MASK_KEYS for key in env.reset(seed=0)[1]):
+        source = "info"
+    if source is not None:
+        heads.update({name: replace(head, mask=f"mask/{name}") for name, head in choices.items()})
+    return ActionSpec(heads), source
+
+
+def _choices(heads: list[Head], leaf: Leaf) -> list[Any]:
+    if isinstance(heads[0], Point) and not isinstance(leaf.space, spaces.Discrete):
+        return [heads[0].width, heads[0].height]
+    return [head.size if isinstance(head, Categorical | Point) else (type(head), head.size) for head in heads]
+
+
+def _first_values(space: Any) -> Any:
+    return np.ravel(getattr(space, "start", getattr(space, "low", 0))).astype(np.int64)
+
+
+def _tokens(space: spaces.Text, texts: Sequence[str]) -> np.ndarray:
+    ids = {character: index for index, character in enumerate(characters(space), 1)}
+    tokens = np.zeros((len(texts), space.max_length), np.int32)
+    for row, text in zip(tokens, texts, strict=True):
+        row[: len(text)] = [ids[character] for character in text]
+    return tokens
+
+
+def _rows(space: spaces.Space, columns: list[Any]) -> list[Any]:
+    # Games compare and index with their Discrete actions, which Python's integers do fastest.
+    columns = [
+        c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 and c.dtype.kind == "i" else c
+        for c in columns
+    ]
+    return [assemble(space, iter(row).__next__) for row in zip(*columns, strict=True)]
+
+
+def _brief(spec: Any) -> str:
+    if not spec:
+        return "none"
+    if isinstance(spec, tuple):
+        names = [item.name for item in spec]
+        return f"{len(names)} ({', '.join(names[:12])}{', ...' if len(names) > 12 else ''})"
+    if isinstance(spec, Entry):
+        features = f" of {_brief(spec.features)}" if getattr(spec, "features", ()) else ""  # type: ignore[union-attr]
+        return f"{type(spec).__name__} {spec.shape}{features}"
+    return repr(replace(spec, labels=()) if isinstance(spec, Categorical) else spec)

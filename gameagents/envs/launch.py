@@ -1,0 +1,81 @@
+"""Starts the games that a config describes."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium
+
+from gameagents.components import Game, resolve
+from gameagents.config.resolution import Config
+from gameagents.config.schema import parameters
+from gameagents.envs.batch import Batch
+from gameagents.envs.batched import BatchedEnv, SingleEnv
+from gameagents.envs.env_list import EnvList, game_fault
+from gameagents.envs.interface import Interface
+from gameagents.envs.native import LockstepBatch, NativeBatch
+from gameagents.envs.workers import WorkerBatch
+from gameagents.envs.wrappers import ActionRepeat, StepLimit
+
+
+def make_env(game: Game, settings: dict[str, Any], render_mode: str | None = None) -> gymnasium.Env:
+    """One plain environment. A game that takes no `render_mode` is made without it."""
+    target = resolve(game.env or game.vector_env)  # type: ignore[arg-type]
+    if render_mode is not None and "render_mode" in parameters(target):
+        settings = {**settings, "render_mode": render_mode}
+    if game.env is None:
+        return SingleEnv(target(*game.args, num_envs=1, **settings))
+    return target(*game.args, **settings)
+
+
+def read_interface(config: Config) -> Interface:
+    with config.located(), EnvList(partial(make_env, config.game, dict(config.launch.settings)), 1) as probe:
+        return probe.interface
+
+
+def open_games(config: Config, count: int, *, lockstep: bool = False, pictures: bool = False) -> Batch:
+    """Start `count` games, or as many as the game allows.
+
+    `lockstep` promises that every step will be of all the games, which any vector environment can do.
+    """
+    count = min(count, config.launch.max_envs or count)
+    env = config.env
+    lockstep = lockstep and env.action_repeat == 1 and not env.max_episode_steps and config.game.players == 1
+    with config.located():
+        batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures)
+    if env.action_repeat > 1:
+        batch = ActionRepeat(batch, env.action_repeat)
+    if env.max_episode_steps:
+        batch = StepLimit(batch, env.max_episode_steps)
+    return batch
+
+
+def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:
+    game, launch = config.game, config.launch
+    if game.vector_env is None or not launch.batched or config.env.workers:
+        return None
+    try:
+        vector = resolve(game.vector_env)(*game.args, num_envs=count, **launch.settings)
+        if isinstance(vector, BatchedEnv):
+            return NativeBatch(vector)
+        if lockstep:
+            return LockstepBatch(vector)
+    except Exception as error:  # noqa: BLE001 - raised again, with its place
+        raise game_fault(f"game {game.name!r}", error) from None
+    vector.close()
+    return None
+
+
+def _open_plain(config: Config, count: int, pictures: bool) -> Batch:
+    make = partial(make_env, config.game, dict(config.launch.settings), "rgb_array" if pictures else None)
+    workers = count if config.launch.isolated else config.env.workers
+    if not workers:
+        return EnvList(make, count, max_restarts=config.env.max_restarts)
+    return WorkerBatch(
+        make,
+        count,
+        read_interface(config),
+        workers=workers,
+        max_restarts=config.env.max_restarts,
+        timeout=config.env.timeout_seconds,
+        plugin_files=config.registry.plugin_files,
+    )

@@ -1,0 +1,90 @@
+"""Keeps a batch of games going: resets each in the step in which it ends, and counts its episodes."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from gameagents.envs.batch import Batch, State, put, take
+from gameagents.envs.interface import Arrays
+from gameagents.seeds import derive_seed
+
+_log = logging.getLogger(__name__)
+
+
+class Episode(NamedTuple):
+    """The game's own return, and the length in agent steps."""
+
+    score: float
+    length: int
+
+
+class Step(NamedTuple):
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    void: np.ndarray
+    """The step did not take place. Learn nothing from it."""
+    ended: np.ndarray
+    """The indices of the games that were reset, for any of the three reasons."""
+    final_observation: Arrays
+    """One row for each of `ended`."""
+
+
+class Stepper:
+    def __init__(self, batch: Batch, seed: int) -> None:
+        self.batch = batch
+        self.games = np.arange(batch.size)
+        self._episodes: list[Episode] = []
+        self._restart(seed)
+
+    def step(self, actions: Arrays) -> Step:
+        """Play `actions`. Afterwards `observation` is what to act on next."""
+        outcome = self.batch.step(self.games, actions)
+        self._scores += outcome.reward
+        self._lengths += 1
+        ended = np.flatnonzero(outcome.ended)
+        self.observation, final = outcome.observation, take(outcome.observation, ended)
+        if len(ended):
+            finished = ended[~outcome.void[ended]]
+            self._episodes += map(Episode, self._scores[finished].tolist(), self._lengths[finished].tolist())
+            self._scores[ended] = self._lengths[ended] = 0
+            put(self.observation, ended, self.batch.reset(ended))
+        truncated = outcome.truncated & ~outcome.terminated
+        return Step(outcome.reward, outcome.terminated, truncated, outcome.void, ended, final)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """For each game, whether `observation` is the first of its episode."""
+        return self._lengths == 0
+
+    def pop_episodes(self) -> list[Episode]:
+        episodes, self._episodes = self._episodes, []
+        return episodes
+
+    def get_state(self) -> State:
+        counts = {"scores": self._scores, "lengths": self._lengths}
+        return {"games": self.batch.get_state(), "observation": self.observation, **counts}
+
+    def set_state(self, state: State | None, steps: int) -> None:
+        """If the episodes cannot go on, new ones start, seeded by `steps`."""
+        if (
+            state is not None
+            and state["games"] is not None
+            and len(state["scores"]) == self.batch.size
+            and self.batch.set_state(state["games"])
+        ):
+            self.observation, self._scores, self._lengths = (
+                state["observation"],
+                state["scores"],
+                state["lengths"],
+            )
+            return
+        _log.warning("The games could not be restored exactly, so new episodes begin.")
+        self._restart(derive_seed(self._seed, f"resumed at {steps}"))
+
+    def _restart(self, seed: int) -> None:
+        self._seed = seed
+        self.observation = self.batch.reset(self.games, (seed + self.games).tolist())
+        self._scores = np.zeros(self.batch.size)
+        self._lengths = np.zeros(self.batch.size, np.int64)

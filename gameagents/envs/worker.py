@@ -1,0 +1,86 @@
+"""The program of a worker process: `python -m gameagents.envs.worker`.
+
+It is a program of its own, not a fork or a multiprocessing child, so that it inherits no threads and
+never runs the user's script again. It reads its orders from standard input, prints the address at
+which it listens, and ends, with all that it started, when standard input closes.
+"""
+
+import contextlib
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection, Listener
+from typing import Any
+
+import psutil
+
+from gameagents.envs.env_list import EnvList, game_fault
+from gameagents.registry import Registry
+
+
+def kill_family(leader: int) -> None:
+    """Kill a worker and everything that it started."""
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)
+        return
+    with contextlib.suppress(psutil.Error):
+        for process in [*psutil.Process(leader).children(recursive=True), psutil.Process(leader)]:
+            process.kill()
+
+
+class _Notices(logging.Handler):
+    """Keeps warnings for the parent, which owns the terminal."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    kill_family(os.getpid())
+
+
+def _serve(connection: Connection, orders: dict[str, Any]) -> None:
+    notices = _Notices()
+    logging.getLogger("gameagents").addHandler(notices)
+    logging.getLogger("gameagents").propagate = False
+    envs = None
+    while True:
+        method, arguments = connection.recv()
+        try:
+            if envs is None:
+                Registry(orders["plugin_files"])
+                envs = EnvList(**pickle.loads(orders["env_list"]))
+            result = getattr(envs, method)(*arguments)
+        except Exception as error:  # noqa: BLE001 - the parent raises it
+            result = game_fault("a worker process", error)
+        connection.send((result, notices.messages))
+        notices.messages = []
+        if method == "close":
+            return
+
+
+def main() -> None:
+    orders = pickle.load(sys.stdin.buffer)
+    sys.path[:] = orders["path"]
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with Listener(authkey=orders["key"]) as listener:
+        print(f"\n{orders['key'].hex()} {listener.address}", flush=True)
+        # What games print must not end up in the parent's JSON.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        connection = listener.accept()
+    with connection, contextlib.suppress(EOFError, ConnectionError):
+        _serve(connection, orders)
+    kill_family(os.getpid())
+
+
+if __name__ == "__main__":
+    main()

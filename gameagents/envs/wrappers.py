@@ -1,0 +1,76 @@
+"""Changes to the course of episodes, for any batch."""
+
+import numpy as np
+
+from gameagents.envs.batch import Batch, Outcome, Seeds, State, take
+from gameagents.envs.interface import Arrays
+
+
+class BatchWrapper(Batch):
+    def __init__(self, inner: Batch) -> None:
+        self.inner = inner
+        self.interface = inner.interface
+        self.size = inner.size
+
+    def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays:
+        return self.inner.reset(games, seeds)
+
+    def step(self, games: np.ndarray, actions: Arrays) -> Outcome:
+        return self.inner.step(games, actions)
+
+    def get_state(self) -> State | None:
+        return self.inner.get_state()
+
+    def set_state(self, state: State) -> bool:
+        return self.inner.set_state(state)
+
+    def draw(self, game: int) -> np.ndarray | None:
+        return self.inner.draw(game)
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+class ActionRepeat(BatchWrapper):
+    """Plays each action several times, or until it is no longer legal, and adds up the rewards."""
+
+    def __init__(self, inner: Batch, times: int) -> None:
+        super().__init__(inner)
+        self._times = times
+
+    def step(self, games: np.ndarray, actions: Arrays) -> Outcome:
+        outcome = self.inner.step(games, actions)
+        for _ in range(self._times - 1):
+            rows = np.flatnonzero(~outcome.ended & self.interface.is_legal(outcome.observation, actions))
+            if not len(rows):
+                break
+            again = self.inner.step(games[rows], take(actions, rows))
+            outcome.put(rows, again._replace(reward=again.reward + outcome.reward[rows]))
+        return outcome
+
+
+class StepLimit(BatchWrapper):
+    """Truncates episodes after so many agent steps."""
+
+    def __init__(self, inner: Batch, limit: int) -> None:
+        super().__init__(inner)
+        self._limit = limit
+        self._steps = np.zeros(inner.size, np.int64)
+
+    def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays:
+        self._steps[games] = 0
+        return self.inner.reset(games, seeds)
+
+    def step(self, games: np.ndarray, actions: Arrays) -> Outcome:
+        outcome = self.inner.step(games, actions)
+        self._steps[games] += 1
+        outcome.truncated[(self._steps[games] >= self._limit) & ~outcome.ended] = True
+        return outcome
+
+    def get_state(self) -> State | None:
+        inner = self.inner.get_state()
+        return inner and {"inner": inner, "steps": self._steps.copy()}
+
+    def set_state(self, state: State) -> bool:
+        self._steps[:] = state["steps"]
+        return self.inner.set_state(state["inner"])

@@ -1,0 +1,178 @@
+"""What on-policy actor-critic learners share: the rollout, its targets, and a gradient step."""
+
+import math
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any, Literal
+
+import torch
+from torch import Tensor
+
+from gameagents.errors import InputError
+from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
+from gameagents.learners.losses import approximate_kl, value_loss
+from gameagents.learners.optimization import Optimizer
+from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
+from gameagents.learners.rollout import Collector, Rollout, Samples
+from gameagents.limits import Count, Fraction, Positive, Range
+from gameagents.policy.agent import PolicyAgent
+from gameagents.policy.policy import Tensors
+from gameagents.training.schedules import Rate, rate_at
+
+RolloutSteps = Annotated[int, Range(1, 100_000)]
+
+
+@dataclass
+class ActorCritic(Algorithm):
+    """A subclass writes `policy_loss` and `update`. docs/configuration.md explains the settings."""
+
+    context: Context
+    _: KW_ONLY
+    rollout_steps: RolloutSteps = 32
+    discount: Fraction = 0.99
+    returns: Literal["gae", "n_step"] = "gae"
+    gae_lambda: Fraction = 0.95
+    n_steps: Count | None = None
+    reward_clip: Positive | None = None
+    bootstrap_time_limits: bool = True
+    normalize_returns: bool = True
+    normalize_advantages: bool = True
+    optimizer: str = "adam"
+    optimizer_options: Mapping[str, Any] = field(default_factory=dict)
+    learning_rate: Rate = 1e-3
+    critic_learning_rate: Rate | None = None
+    max_grad_norm: Positive | None = 0.5
+    value_weight: Rate = 0.5
+    entropy_weight: Rate = 0.01
+    samples_at_once: Count | None = None
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.context.agent, PolicyAgent)
+        config, self.network = self.context.config, self.context.agent.network
+        section = config.learner.name
+        if self.critic_learning_rate is not None and self.network.critic is None:
+            raise InputError(f"{section}.critic_learning_rate needs network.critic = 'separate'")
+        if self.n_steps is not None and self.returns != "n_step":
+            raise InputError(f"{section}.n_steps needs {section}.returns = 'n_step'")
+        critic = set(self.network.critic_parameters())
+        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        groups = {"": [p for p in trained if p not in critic], "critic_": [p for p in trained if p in critic]}
+        self._optimizers = {
+            prefix: Optimizer(group, self.optimizer, self.optimizer_options, self.max_grad_norm, section)
+            for prefix, group in groups.items()
+            if group
+        }
+        self._games = self.context.games()
+        self._collector = Collector(self.context.agent, self._games)
+        # Where a game allows fewer environments than were asked for, the batch keeps its size.
+        self._length = math.ceil(self.rollout_steps * config.run.num_envs / self._games.batch.size)
+        self._measures: dict[str, list[Tensor]] = defaultdict(list)
+        self.progress = 0.0
+
+    @abstractmethod
+    def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
+        """One value a sample: "policy_loss", and any other measures to report."""
+
+    @abstractmethod
+    def update(self, samples: Samples) -> None:
+        """Learn from one rollout, through `backward` and `step`."""
+
+    def critic_loss(self, value: Tensor, columns: Tensors) -> Tensor:
+        return value_loss(value, columns["target"], columns["value"])
+
+    def advance(self, progress: float) -> Advance:
+        self.progress = progress
+        self._measures.clear()
+        rollout = self._collector.collect(self._length)
+        steps = int(rollout.valid.sum())
+        if steps:
+            self.network.train()
+            self.update(self._samples(rollout))
+            self.network.eval()
+        metrics = {name: torch.stack(values).mean().item() for name, values in self._measures.items()}
+        metrics["learning_rate"] = rate_at(self.learning_rate, progress)
+        return Advance(steps, self._games.pop_episodes(), metrics)
+
+    def backward(self, samples: Samples) -> Tensors:
+        """Add the gradient of the mean loss over `samples`. Gives the mean of each measure."""
+        count = samples.columns["weight"].sum().clamp(min=1)
+        means: dict[str, Any] = defaultdict(float)
+        for part in samples.split(math.ceil(len(samples) / (self.samples_at_once or len(samples))), False):
+            policy, value, _ = self.network(part.inputs, part.first_state, part.starts)
+            log_prob = policy.log_prob(part.actions)
+            terms = self.policy_loss(log_prob, part.columns)
+            terms["value_loss"] = self.critic_loss(value, part.columns)
+            terms["entropy"] = policy.entropy(part.actions)
+            terms["loss"] = (
+                terms["policy_loss"]
+                + rate_at(self.value_weight, self.progress) * terms["value_loss"]
+                - rate_at(self.entropy_weight, self.progress) * terms["entropy"]
+            )
+            terms["kl"] = approximate_kl(log_prob.detach() - part.columns["log_prob"])
+            shares = part.columns["weight"] / count
+            (terms["loss"] @ shares).backward()
+            with torch.no_grad():
+                for name, mean in zip(terms, torch.stack(list(terms.values())) @ shares, strict=True):
+                    means[name] += mean
+        if not means["loss"].isfinite():
+            raise NotFinite("the loss is not finite")
+        self.record(means)
+        return means
+
+    def step(self) -> None:
+        for prefix, optimizer in self._optimizers.items():
+            rate = (
+                self.critic_learning_rate
+                if prefix and self.critic_learning_rate is not None
+                else self.learning_rate
+            )
+            self.record({f"{prefix}grad_norm": optimizer.step(rate_at(rate, self.progress))})
+
+    def discard_gradients(self) -> None:
+        for optimizer in self._optimizers.values():
+            optimizer.discard_gradients()
+
+    def record(self, measures: Tensors) -> None:
+        for name, value in measures.items():
+            self._measures[name].append(value)
+
+    def get_state(self) -> dict[str, Any]:
+        optimizers = {f"{prefix}optimizer": item.get_state() for prefix, item in self._optimizers.items()}
+        return {"collector": self._collector.get_state(), **optimizers}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._collector.set_state(state["collector"])
+        for prefix, optimizer in self._optimizers.items():
+            optimizer.set_state(state[f"{prefix}optimizer"])
+
+    def advantages(self, rollout: Rollout) -> Tensor:
+        """[time, game], in the game's own units."""
+        reward, next_value = rollout.reward, rollout.next_value
+        if self.reward_clip is not None:
+            reward = reward.clamp(-self.reward_clip, self.reward_clip)
+        if not self.bootstrap_time_limits:
+            next_value = next_value * ~rollout.truncated
+        # A step that did not take place gets an error of 0, so those before it bootstrap from its state.
+        reward = torch.where(rollout.valid, reward, rollout.value)
+        arguments = reward, rollout.value, next_value, rollout.goes_on, self.discount
+        if self.returns == "gae":
+            return generalized_advantages(*arguments, self.gae_lambda)
+        return n_step_advantages(*arguments, self.n_steps or len(reward))
+
+    def _samples(self, rollout: Rollout) -> Samples:
+        advantage, valid, head = self.advantages(rollout), rollout.valid, self.network.value_head
+        returns = advantage + rollout.value
+        if not returns.isfinite().all():
+            raise NotFinite("a reward or a value is not finite")
+        self.record({"explained_variance": explained_variance(rollout.value[valid], returns[valid])})
+        if self.normalize_returns and head.out.weight.requires_grad:
+            head.adapt(returns[valid])
+        if self.normalize_advantages and valid.sum() > 1:
+            deviation, mean = torch.std_mean(advantage[valid])
+            advantage = (advantage - mean) / (deviation + 1e-8)
+        else:
+            advantage = advantage / head.std
+        value, target = head.from_returns(rollout.value), head.from_returns(returns)
+        return Samples.of(rollout, log_prob=rollout.log_prob, advantage=advantage, value=value, target=target)

@@ -1,0 +1,47 @@
+"""The contract between the training loop and a learner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gameagents.agents import Agent
+from gameagents.config.resolution import Config
+from gameagents.envs.stepper import Episode, Stepper
+from gameagents.errors import RunError
+
+
+class NotFinite(RunError):
+    """Training has diverged. Nothing more is saved."""
+
+
+@dataclass(frozen=True)
+class Context:
+    agent: Agent
+    config: Config
+    games: Callable[[], Stepper]
+    """Starts the run's games at its first call. The loop saves, restores and closes them."""
+
+
+@dataclass(frozen=True)
+class Advance:
+    steps: int
+    episodes: Sequence[Episode] = ()
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    finished: bool = False
+    """The learner has nothing left to do."""
+
+
+class Algorithm(ABC):
+    """It takes its random numbers from torch's global generator, which the loop seeds and saves."""
+
+    @abstractmethod
+    def advance(self, progress: float) -> Advance:
+        """Learn a little, for seconds at most. `progress` is the share of the budget used so far."""
+
+    @abstractmethod
+    def get_state(self) -> dict[str, Any]:
+        """All that resuming needs beside the agent's weights: arrays, tensors and JSON values."""
+
+    @abstractmethod
+    def set_state(self, state: dict[str, Any]) -> None: ...

@@ -1,0 +1,40 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from gameagents.learners.actor_critic import ActorCritic
+from gameagents.learners.losses import clipped_surrogate_loss, value_loss
+from gameagents.learners.rollout import Samples
+from gameagents.limits import Count, Positive
+from gameagents.policy.policy import Tensors
+from gameagents.training.schedules import Rate, rate_at
+
+
+@dataclass(kw_only=True)
+class PPO(ActorCritic):
+    epochs: Count = 4
+    minibatches: Count = 4
+    clip: Rate = 0.2
+    value_clip: Positive | None = None
+    max_kl: Positive | None = None
+
+    def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
+        log_ratio, clip = log_prob - columns["log_prob"], rate_at(self.clip, self.progress)
+        return {
+            "policy_loss": clipped_surrogate_loss(log_ratio, columns["advantage"], clip),
+            "clip_fraction": (log_ratio.detach().expm1().abs() > clip).float(),
+        }
+
+    def critic_loss(self, value: Tensor, columns: Tensors) -> Tensor:
+        return value_loss(value, columns["target"], columns["value"], self.value_clip)
+
+    def update(self, samples: Samples) -> None:
+        for _ in range(self.epochs):
+            for minibatch in samples.split(self.minibatches, shuffle=True):
+                measures = self.backward(minibatch)
+                if self.max_kl is not None and measures["kl"] > self.max_kl:
+                    self.discard_gradients()
+                    return
+                self.step()

@@ -1,0 +1,19 @@
+"""What a trunk hands to the heads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Features:
+    vector: Tensor
+    """[batch, size]. It feeds the critic and every head that has no map."""
+    maps: Mapping[str, Tensor] = field(default_factory=dict)
+    """By observation entry, [batch, channel, row, column], at its resolution or a whole fraction of it.
+
+    A point head over that entry is computed from its map.
+    """
+    logits: Mapping[str, Tensor] = field(default_factory=dict)
+    """By head, [batch, choices]. They are added to the head's own logits."""

@@ -1,0 +1,184 @@
+"""From a trunk's features to the parameters of each head, and to the value."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gameagents.config.sections import NetworkSettings
+from gameagents.errors import InputError
+from gameagents.models.features import Features
+from gameagents.models.layers import initialized
+from gameagents.policy.distributions import Bernoulli, Beta, Distribution, Gaussian
+from gameagents.specs import ActionSpec, Boolean, Point, Real
+
+_POLICY_GAIN = 0.01  # so that a new policy is nearly uniform
+
+
+def build_head(name: str, spec: ActionSpec, sample: Features, settings: NetworkSettings) -> nn.Module:
+    """The module takes features, and the choice of the head that this one is given, if any."""
+    head, size = spec.heads[name], sample.vector.shape[1]
+    if isinstance(head, Boolean):
+        return _BooleanHead(size, head)
+    if isinstance(head, Real):
+        bounded = all(abs(bound) < 1e6 for bound in (*head.low, *head.high))
+        if settings.bounded_actions == "beta" and bounded:
+            return _BetaHead(size, head)
+        return _GaussianHead(size, head, settings.initial_std)
+    choices = None if head.given is None else spec.heads[head.given].size
+    if not isinstance(head, Point):
+        return _ChoiceHead(size, head.size, choices)
+    if head.over not in sample.maps:
+        return _RowColumnHead(size, head, choices)
+    return _MapHead(sample.maps[head.over].shape[1:], head, size if settings.core else None, choices)
+
+
+class _ChoiceHead(nn.Module):
+    def __init__(self, size: int, outputs: int, earlier_choices: int | None) -> None:
+        super().__init__()
+        if earlier_choices is not None:
+            self.mix = initialized(nn.Linear(size, size), 1.0)
+            self.earlier = nn.Embedding(earlier_choices, size)
+        self.out = initialized(nn.Linear(size, outputs), _POLICY_GAIN)
+
+    def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
+        if earlier is None:
+            return self.out(features.vector)
+        return self.out(torch.relu(self.mix(features.vector) + self.earlier(earlier)))
+
+
+class _RowColumnHead(_ChoiceHead):
+    """Without a map, x and y are chosen independently, as in the paper's Atari-net."""
+
+    def __init__(self, size: int, head: Point, earlier_choices: int | None) -> None:
+        super().__init__(size, head.height + head.width, earlier_choices)
+        self._sides = [head.height, head.width]
+
+    def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
+        rows, columns = super().forward(features, earlier).split(self._sides, 1)
+        return (rows[:, :, None] + columns[:, None, :]).flatten(1)
+
+
+class _MapHead(nn.Module):
+    """Each cell of the map gives the logits of the pixels that it covers."""
+
+    def __init__(
+        self, map_shape: Any, head: Point, memory_size: int | None, earlier_choices: int | None
+    ) -> None:
+        super().__init__()
+        channels, rows, columns = map_shape
+        if rows > head.height or columns > head.width:
+            raise InputError(f"run.model: the map for {head.over!r} is finer than the head that points at it")
+        self._head = head
+        self._cell = math.ceil(head.height / rows), math.ceil(head.width / columns)
+        self.memory = initialized(nn.Linear(memory_size, channels), 1.0) if memory_size else None
+        self.earlier = nn.Embedding(earlier_choices, channels) if earlier_choices else None
+        if memory_size or earlier_choices:
+            # A shift that is the same everywhere changes no probability, unless it passes a bend.
+            self.mix = initialized(nn.Linear(channels, channels))
+            self.place = nn.Parameter(torch.randn(rows, columns, channels) * 0.3)
+        self.out = initialized(nn.Linear(channels, math.prod(self._cell)), _POLICY_GAIN)
+
+    def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
+        cells = features.maps[str(self._head.over)].permute(0, 2, 3, 1)
+        sources = (self.memory, features.vector), (self.earlier, earlier)
+        if shifts := [layer(source) for layer, source in sources if layer is not None]:
+            cells = torch.relu(self.mix(cells) + self.place + sum(shifts[1:], shifts[0])[:, None, None])
+        _, rows, columns, _ = cells.shape
+        pixels = self.out(cells).unflatten(3, self._cell).transpose(2, 3)
+        pixels = pixels.reshape(-1, rows * self._cell[0], columns * self._cell[1])
+        return pixels[:, : self._head.height, : self._head.width].flatten(1)
+
+
+class _BooleanHead(nn.Module):
+    def __init__(self, size: int, head: Boolean) -> None:
+        super().__init__()
+        self.out = initialized(nn.Linear(size, head.size), _POLICY_GAIN)
+
+    def forward(self, features: Features, earlier: None) -> Distribution:
+        return Bernoulli(self.out(features.vector).float())
+
+
+class _GaussianHead(nn.Module):
+    """Works in units of half the range, so that its settings suit any bounds."""
+
+    centre: Tensor
+    reach: Tensor
+
+    def __init__(self, size: int, head: Real, initial_std: float) -> None:
+        super().__init__()
+        low, high = torch.tensor(head.low), torch.tensor(head.high)
+        bounded = (low > -1e6) & (high < 1e6) & (low < high)
+        centre = torch.where(bounded, (low + high) / 2, torch.zeros(head.size).clamp(low, high))
+        self.register_buffer("centre", centre, persistent=False)
+        self.register_buffer("reach", torch.where(bounded, (high - low) / 2, 1.0), persistent=False)
+        self.out = initialized(nn.Linear(size, head.size), _POLICY_GAIN)
+        self.log_std = nn.Parameter(torch.full((head.size,), math.log(initial_std)))
+
+    def forward(self, features: Features, earlier: None) -> Distribution:
+        mean = self.centre + self.reach * self.out(features.vector).float()
+        return Gaussian(mean, self.log_std + self.reach.log())
+
+
+class _BetaHead(nn.Module):
+    bounds: Tensor
+
+    def __init__(self, size: int, head: Real) -> None:
+        super().__init__()
+        self.register_buffer("bounds", torch.tensor([head.low, head.high]), persistent=False)
+        self.out = initialized(nn.Linear(size, 2 * head.size), _POLICY_GAIN)
+
+    def forward(self, features: Features, earlier: None) -> Distribution:
+        # Above 1, so that the density has one peak and stays finite (Chou et al. 2017).
+        alpha, beta = (1 + functional.softplus(self.out(features.vector).float())).chunk(2, 1)
+        return Beta(alpha, beta, self.bounds[0], self.bounds[1])
+
+
+class ValueHead(nn.Module):
+    """Predicts returns in units of their running mean and deviation.
+
+    When those move, the layer is rescaled so that its predictions do not: PopArt, van Hasselt et al. 2016.
+    """
+
+    _RATE = 0.05  # of the running statistics, an update
+    _MIN_STD = 0.01
+
+    mean: Tensor
+    std: Tensor
+    updates: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.out = initialized(nn.Linear(size, 1), 0.1)
+        self.register_buffer("mean", torch.tensor(0.0))
+        self.register_buffer("std", torch.tensor(1.0))
+        self.register_buffer("updates", torch.tensor(0.0))
+
+    def forward(self, vector: Tensor) -> Tensor:
+        return self.out(vector).squeeze(1).float()
+
+    def to_returns(self, value: Tensor) -> Tensor:
+        return value * self.std + self.mean
+
+    def from_returns(self, returns: Tensor) -> Tensor:
+        return (returns - self.mean) / self.std
+
+    @torch.no_grad()
+    def adapt(self, returns: Tensor) -> None:
+        self.updates += 1
+        share = (1 / self.updates).clamp(min=self._RATE)
+        variance, batch_mean = torch.var_mean(returns, correction=0)
+        shift = batch_mean - self.mean
+        mean = self.mean + share * shift
+        std = (
+            self.std.square()
+            .lerp(variance + (1 - share) * shift.square(), share)
+            .sqrt()
+            .clamp(min=self._MIN_STD)
+        )
+        self.out.weight *= self.std / std
+        self.out.bias.copy_((self.to_returns(self.out.bias) - mean) / std)
+        self.mean.copy_(mean)
+        self.std.copy_(std)

@@ -1,0 +1,53 @@
+"""Small building blocks."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Activation = Literal["relu", "tanh"]
+Layer = TypeVar("Layer", nn.Linear, nn.Conv1d, nn.Conv2d)
+
+
+def initialized(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+    """Normal weights that scale a signal by `gain`, and no bias."""
+    nn.init.normal_(layer.weight, std=gain / math.sqrt(max(1, layer.weight[0].numel())))
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def dense(size: int, hidden: Sequence[int], activation: Activation = "relu") -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for before, after in zip([size, *hidden], hidden, strict=False):
+        if activation == "relu":
+            layers += [initialized(nn.Linear(before, after)), nn.ReLU()]
+        else:
+            layers += [initialized(nn.Linear(before, after), 1.0), nn.Tanh()]
+    return nn.Sequential(*layers)
+
+
+def conv(
+    before: int, after: int, kernel: int, stride: int = 1, padding: int = 0, gain: float = math.sqrt(2)
+) -> nn.Conv2d:
+    return initialized(nn.Conv2d(before, after, kernel, stride, padding), gain)
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.conv = conv(channels, channels, 3, padding=1, gain=0.7)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu(maps + self.conv(maps))
+
+
+def channels_first(maps: Tensor) -> Tensor:
+    """[batch, row, column, channel] as convolutions take it. Only the strides change, which they like."""
+    return maps.permute(0, 3, 1, 2)
+
+
+def flatten_map(maps: Tensor) -> Tensor:
+    return maps.permute(0, 2, 3, 1).flatten(1)

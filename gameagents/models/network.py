@@ -1,0 +1,110 @@
+"""The actor-critic network: any trunk, an optional recurrent core, and the heads."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.config.sections import NetworkSettings
+from gameagents.errors import InputError
+from gameagents.models.features import Features
+from gameagents.models.heads import ValueHead, build_head
+from gameagents.models.recurrent import RecurrentCore
+from gameagents.policy.distributions import Distribution
+from gameagents.policy.policy import Policy, Tensors, usage_table
+from gameagents.specs import ActionSpec
+
+
+class Output(NamedTuple):
+    policy: Policy
+    value: Tensor
+    """In the value head's own units."""
+    state: Tensor | None
+
+
+class _Body(nn.Module):
+    """A trunk with its core."""
+
+    def __init__(self, trunk: nn.Module, blank: Tensors, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.trunk = trunk.eval()
+        self.core: RecurrentCore | None = None
+        if settings.core:
+            size = self(blank, None, None)[0].vector.shape[1]
+            self.core = RecurrentCore(settings.core, size, settings.core_size)
+        self.state_size = self.core.state_size if self.core else 0
+
+    def forward(
+        self, inputs: Tensors, state: Tensor | None, starts: Tensor | None
+    ) -> tuple[Features, Tensor | None]:
+        features = self.trunk(inputs)
+        if isinstance(features, Tensor):
+            features = Features(features)
+        if not isinstance(features, Features) or features.vector.ndim != 2:
+            raise InputError("run.model: a model must give a [batch, size] tensor, or Features with one")
+        if self.core is None:
+            return features, None
+        vector, state = self.core(features.vector, state, starts)
+        return replace(features, vector=vector), state
+
+
+class Network(nn.Module):
+    usage: Tensor
+
+    def __init__(
+        self,
+        build_trunk: Callable[[], nn.Module],
+        blank: Tensors,
+        action_spec: ActionSpec,
+        settings: NetworkSettings,
+    ) -> None:
+        """`blank` is a batch of one observation, from which the sizes of the features are found."""
+        super().__init__()
+        self.action_spec = action_spec
+        trunk = build_trunk()
+        # A trunk that reads only some entries lists them, and rollouts then store no others.
+        self.entries: list[str] = list(getattr(trunk, "entries", blank))  # type: ignore[arg-type]
+        with torch.no_grad():
+            self.actor = _Body(trunk, blank, settings)
+            self.critic = _Body(build_trunk(), blank, settings) if settings.critic == "separate" else None
+            sample, _ = self.actor(blank, torch.zeros(1, self.actor.state_size), None)
+        self.state_size = self.actor.state_size * (2 if self.critic else 1)
+        self.heads = nn.ModuleList(
+            build_head(name, action_spec, sample, settings) for name in action_spec.heads
+        )
+        self.value_head = ValueHead(sample.vector.shape[1])
+        self.register_buffer("usage", usage_table(action_spec), persistent=False)
+
+    def forward(self, inputs: Tensors, state: Tensor | None = None, starts: Tensor | None = None) -> Output:
+        """`inputs` hold entries and masks, [time * game, ...]. `RecurrentCore` explains the rest."""
+        entries = {name: inputs[name] for name in self.entries}
+        if self.critic is None:
+            features, state = self.actor(entries, state, starts)
+            critic_features = features
+        else:
+            actor_state, critic_state = (None, None) if state is None else state.chunk(2, 1)
+            features, actor_state = self.actor(entries, actor_state, starts)
+            critic_features, critic_state = self.critic(entries, critic_state, starts)
+            state = None if state is None else torch.cat([actor_state, critic_state], 1)  # type: ignore[list-item]
+        outputs = {
+            name: partial(_head_output, head, features, name)
+            for name, head in zip(self.action_spec.heads, self.heads, strict=True)
+        }
+        policy = Policy(self.action_spec, outputs, inputs, self.usage)
+        return Output(policy, self.value_head(critic_features.vector), state)
+
+    def critic_parameters(self) -> Iterator[nn.Parameter]:
+        """Those that only a separate critic has."""
+        if self.critic is not None:
+            yield from self.critic.parameters()
+            yield from self.value_head.parameters()
+
+
+def _head_output(
+    head: nn.Module, features: Features, name: str, earlier: Tensor | None
+) -> Tensor | Distribution:
+    output = head(features, earlier)
+    return output + features.logits[name] if name in features.logits else output

@@ -1,0 +1,125 @@
+"""The agent that plays by a neural policy."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gameagents.agents import Agent, Player
+from gameagents.components import resolve
+from gameagents.config.resolution import Config
+from gameagents.envs.batch import blank_observations
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import RunError
+from gameagents.models.network import Network
+from gameagents.policy.policy import EmptyMask, Policy, Tensors
+from gameagents.policy.preprocessing import Preprocessor
+
+CORE = "core"
+"""The key of the recurrent state in an agent's memory."""
+
+
+class Thought(NamedTuple):
+    inputs: Tensors
+    """What the network saw: the preprocessed entries that it uses, and the masks."""
+    policy: Policy
+    value: Tensor
+    """In the game's own units."""
+    memory: Tensors
+
+
+class PolicyAgent(Agent):
+    def __init__(self, interface: Interface, config: Config) -> None:
+        super().__init__(interface, config)
+        self.device = torch.device("cpu")
+        self.adapts = True
+        with config.located():
+            self.preprocessor = Preprocessor(interface.observation, config.section("preprocess"))
+            spec, settings = self.preprocessor.spec, config.settings(config.model.name)
+            frames = {key: torch.zeros(1, *shape) for key, shape in self.preprocessor.memory_shapes().items()}
+            blank, _ = self.preprocessor(self.tensors(blank_observations(interface, 1)), frames)
+            build_trunk = partial(resolve(config.model.build), spec, interface.action, **settings)
+            blank = {name: blank[name] for name in spec}
+            self.network = Network(build_trunk, blank, interface.action, config.section("network"))
+        self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, "network": self.network}).eval()
+        self.input_keys = [*self.network.entries, *interface.mask_shapes]
+
+    def player(self, games: int, greedy: bool = False) -> "PolicyPlayer":
+        return PolicyPlayer(self, games, greedy)
+
+    def weights(self) -> Arrays:
+        return {name: tensor.cpu().numpy() for name, tensor in self.modules.state_dict().items()}
+
+    def load_weights(self, weights: Arrays) -> None:
+        self.modules.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+    def parts(self) -> dict[str, str]:
+        prefixes = {"trunk": "actor.trunk", "core": "actor.core", "heads": "heads", "value": "value_head"}
+        parts = {name: f"network.{prefix}." for name, prefix in (prefixes | {"critic": "critic"}).items()}
+        return {**parts, "preprocess": "preprocessor."}
+
+    def freeze(self, names: Collection[str]) -> None:
+        for name, parameter in self.modules.named_parameters():
+            parameter.requires_grad_(name not in names)
+        self.adapts = not any(name.startswith("preprocessor.") for name in names)
+
+    def to(self, device: torch.device) -> None:
+        self.modules.to(device)
+        self.device = device
+
+    def blank_memory(self, games: int) -> Tensors:
+        shapes = self.preprocessor.memory_shapes()
+        if self.network.state_size:
+            shapes[CORE] = (self.network.state_size,)
+        return {key: torch.zeros(games, *shape, device=self.device) for key, shape in shapes.items()}
+
+    def tensors(self, arrays: Arrays) -> Tensors:
+        return {
+            key: torch.from_numpy(array).to(self.device, torch.float32 if array.dtype.kind == "f" else None)
+            for key, array in arrays.items()
+        }
+
+    def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
+        """Take one step in each of a batch of games. Only `learn` lets the preprocessing adapt."""
+        observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
+        inputs = {key: observation[key] for key in self.input_keys}
+        policy, value, state = self.network(inputs, memory.get(CORE))
+        if state is not None:
+            memory[CORE] = state
+        return Thought(inputs, policy, self.network.value_head.to_returns(value), memory)
+
+    def choose(self, policy: Policy, greedy: bool = False) -> Tensors:
+        try:
+            return policy.choose(greedy)
+        except EmptyMask as error:
+            raise RunError(f"game {self.game!r}: {error}, although the episode goes on") from None
+
+
+class PolicyPlayer(Player):
+    def __init__(self, agent: PolicyAgent, games: int, greedy: bool) -> None:
+        self.agent = agent
+        self.memory = agent.blank_memory(games)
+        self._greedy = greedy
+
+    @torch.no_grad()
+    def think(self, games: np.ndarray, observation: Arrays) -> Thought:
+        memory = {key: tensor[games] for key, tensor in self.memory.items()}
+        thought = self.agent.think(self.agent.tensors(observation), memory)
+        for key, tensor in self.memory.items():
+            tensor[games] = thought.memory[key].to(tensor.dtype)
+        return thought
+
+    @torch.no_grad()
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        return to_arrays(self.agent.choose(self.think(games, observation).policy, self._greedy))
+
+    def reset(self, games: np.ndarray) -> None:
+        for tensor in self.memory.values():
+            tensor[games] = 0
+
+
+def to_arrays(tensors: Tensors) -> Arrays:
+    return {key: tensor.cpu().numpy() for key, tensor in tensors.items()}

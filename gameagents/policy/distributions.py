@@ -1,0 +1,139 @@
+"""The distribution of one head. Every result has one value, or one action, a row."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Far enough below any logit for exp() to give exactly 0, yet finite, so that 0 * log(0) is 0.
+MASKED_LOGIT = -1e9
+
+
+class Distribution(ABC):
+    @abstractmethod
+    def sample(self) -> Tensor: ...
+
+    @abstractmethod
+    def mode(self) -> Tensor: ...
+
+    @abstractmethod
+    def log_prob(self, action: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def entropy(self) -> Tensor: ...
+
+    @abstractmethod
+    def kl(self, other: Self) -> Tensor:
+        """KL(self || other)."""
+
+
+class Categorical(Distribution):
+    def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
+        self.mask = mask
+        self.log_probs = (logits if mask is None else torch.where(mask, logits, MASKED_LOGIT)).log_softmax(-1)
+
+    @cached_property
+    def probs(self) -> Tensor:
+        return self.log_probs.exp()
+
+    def sample(self) -> Tensor:
+        # One draw a row, where torch.multinomial takes one a choice: 4096 for a screen. The draw lies
+        # in (0, total], so it cannot land on a choice of probability 0. Only the CPU adds up in order.
+        cumulative = self.probs.cpu().cumsum(-1)
+        draw = (1 - torch.rand(len(cumulative), 1)) * cumulative[:, -1:]
+        choice = torch.searchsorted(cumulative, draw).squeeze(-1)
+        return choice.clamp_(max=cumulative.shape[-1] - 1).to(self.log_probs.device)
+
+    def mode(self) -> Tensor:
+        return self.log_probs.argmax(-1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self.log_probs.gather(-1, action.unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self.probs * self.log_probs).sum(-1)
+
+    def kl(self, other: Self) -> Tensor:
+        return (self.probs * (self.log_probs - other.log_probs)).sum(-1)
+
+
+class Bernoulli(Distribution):
+    def __init__(self, logits: Tensor) -> None:
+        self.logits = logits
+
+    def sample(self) -> Tensor:
+        return torch.bernoulli(self.logits.sigmoid().nan_to_num())
+
+    def mode(self) -> Tensor:
+        return (self.logits > 0).float()
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return (action * self.logits - functional.softplus(self.logits)).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return -self.log_prob(self.logits.sigmoid())
+
+    def kl(self, other: Self) -> Tensor:
+        probs = self.logits.sigmoid()
+        return self.log_prob(probs) - other.log_prob(probs)
+
+
+class Gaussian(Distribution):
+    """Samples may pass the bounds. The game gets them clipped; learning sees them as drawn."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean = mean
+        self.log_std = log_std.expand_as(mean)
+
+    def sample(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        distance = (action - self.mean) / self.log_std.exp()
+        return (-0.5 * distance.square() - self.log_std - 0.5 * math.log(2 * math.pi)).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    def kl(self, other: Self) -> Tensor:
+        log_ratio = self.log_std - other.log_std
+        distance = (self.mean - other.mean) / other.log_std.exp()
+        return (0.5 * ((2 * log_ratio).exp() + distance.square() - 1) - log_ratio).sum(-1)
+
+
+class Beta(Distribution):
+    """A Beta distribution stretched over [low, high]."""
+
+    _EDGE = 1e-6  # the density is 0 at the bounds themselves
+
+    def __init__(self, alpha: Tensor, beta: Tensor, low: Tensor, high: Tensor) -> None:
+        self._alpha, self._beta = alpha, beta
+        self._low, self._span = low, (high - low).clamp(min=self._EDGE)
+
+    @cached_property
+    def _unit(self) -> torch.distributions.Beta:
+        return torch.distributions.Beta(self._alpha, self._beta, validate_args=False)
+
+    def sample(self) -> Tensor:
+        return self._low + self._span * self._unit.sample()
+
+    def mode(self) -> Tensor:
+        # The mean, which unlike the mode is steady when the distribution is nearly flat.
+        return self._low + self._span * self._alpha / (self._alpha + self._beta)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        unit = ((action - self._low) / self._span).clamp(self._EDGE, 1 - self._EDGE)
+        return (self._unit.log_prob(unit) - self._span.log()).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self._unit.entropy() + self._span.log()).sum(-1)
+
+    def kl(self, other: Self) -> Tensor:
+        return torch.distributions.kl_divergence(self._unit, other._unit).sum(-1)

@@ -1,0 +1,230 @@
+"""Preprocessing of observations. It is part of the agent, so it is saved and exported with it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gameagents.errors import InputError, unknown_name
+from gameagents.limits import Range
+from gameagents.specs import Entry, Image, Layers, ObservationSpec, Vector
+
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+Side = Annotated[int, Range(1, 2048)]
+
+
+class Transform(nn.Module):
+    """Turns a batch of one entry into one of `entry`."""
+
+    entry: Entry
+
+
+class Step(ABC):
+    """The settings of a transform."""
+
+    @abstractmethod
+    def build(self, entry: Entry) -> Transform:
+        """Raise `InputError` if it cannot work on `entry`."""
+
+
+def _is_plain_vector(entry: Entry) -> bool:
+    return isinstance(entry, Vector) and not any(feature.categorical for feature in entry.features)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standardize(Step):
+    """Subtracts the running mean, and divides by the running deviation. Only training updates them."""
+
+    def build(self, entry: Entry) -> Transform:
+        if not _is_plain_vector(entry):
+            raise InputError("@standardize() needs a vector of scalars")
+        return Standardizer(entry.shape[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clip(Step):
+    low: float = -10.0
+    high: float = 10.0
+
+    def build(self, entry: Entry) -> Transform:
+        if not _is_plain_vector(entry) or self.low >= self.high:
+            raise InputError("@clip() needs a vector of scalars, and clip.low below clip.high")
+        return _Clipper(entry, self.low, self.high)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grayscale(Step):
+    def build(self, entry: Entry) -> Transform:
+        if not isinstance(entry, Image) or entry.channels not in (1, 3, 4):
+            raise InputError("@grayscale() needs a grey, RGB or RGBA image")
+        return _Grayscaler(entry)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resize(Step):
+    height: Side = 84
+    width: Side = 84
+
+    def build(self, entry: Entry) -> Transform:
+        if not isinstance(entry, Image):
+            raise InputError("@resize() needs an image")
+        return _Resizer(entry, self.height, self.width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackFrames(Step):
+    """Shows the latest frames, oldest first. Before the start of an episode they are 0."""
+
+    frames: Annotated[int, Range(2, 64)] = 4
+
+    def build(self, entry: Entry) -> Transform:
+        if not isinstance(entry, Image | Layers | Vector):
+            raise InputError("@stack_frames() needs an image, layers or a vector")
+        return FrameStacker(entry, self.frames)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreprocessSettings:
+    vectors: tuple[Step, ...] = ()
+    images: tuple[Step, ...] = ()
+    entries: Mapping[str, tuple[Step, ...]] = field(default_factory=dict)
+
+
+class Standardizer(Transform):
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.entry = Vector(size)
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
+        self.register_buffer("count", torch.tensor(1e-8, dtype=torch.float64))
+
+    def update(self, values: Tensor) -> None:
+        """Merge in a batch: Chan, Golub and LeVeque's pairwise formula."""
+        variance, mean = torch.var_mean(values.double(), dim=0, correction=0)
+        self.count += len(values)
+        share, shift = len(values) / self.count, mean - self.mean
+        self.mean += share * shift
+        self.variance.lerp_(variance + (1 - share) * shift.square(), share)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) / (self.variance + 1e-8).sqrt()).float()
+
+
+class _Clipper(Transform):
+    def __init__(self, entry: Entry, low: float, high: float) -> None:
+        super().__init__()
+        self.entry, self._low, self._high = entry, low, high
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.float().clamp(self._low, self._high)
+
+
+class _Grayscaler(Transform):
+    weights: Tensor
+
+    def __init__(self, entry: Image) -> None:
+        super().__init__()
+        self.entry = replace(entry, channels=1)
+        weights = [1.0] if entry.channels == 1 else [*_LUMA, 0.0][: entry.channels]
+        self.register_buffer("weights", torch.tensor(weights)[:, None], persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images.float() @ self.weights).round().to(torch.uint8)
+
+
+class _Resizer(Transform):
+    """Averages over the area of each new pixel, as two matrix products, which ONNX can express."""
+
+    rows: Tensor
+    columns: Tensor
+
+    def __init__(self, entry: Image, height: int, width: int) -> None:
+        super().__init__()
+        self.entry = replace(entry, height=height, width=width)
+        self.register_buffer("rows", _overlaps(height, entry.height), persistent=False)
+        self.register_buffer("columns", _overlaps(width, entry.width), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        planes = self.rows @ functional.linear(images.permute(0, 3, 1, 2).float(), self.columns)
+        return planes.round().to(torch.uint8).permute(0, 2, 3, 1)
+
+
+def _overlaps(new: int, old: int) -> Tensor:
+    """[new, old]: the share of each new pixel that each old one covers."""
+    new_edges, old_edges = torch.arange(new + 1)[:, None] * old, torch.arange(old + 1) * new
+    common = torch.minimum(new_edges[1:], old_edges[1:]) - torch.maximum(new_edges[:-1], old_edges[:-1])
+    return common.clamp(min=0) / old
+
+
+class FrameStacker(Transform):
+    def __init__(self, entry: Image | Layers | Vector, frames: int) -> None:
+        super().__init__()
+        self._axis = 3 if isinstance(entry, Image) else 1
+        self._frame_size = entry.shape[self._axis - 1]
+        if isinstance(entry, Image):
+            self.entry = replace(entry, channels=entry.channels * frames)
+        elif isinstance(entry, Layers):
+            self.entry = replace(entry, features=entry.features * frames)
+        else:
+            self.entry = Vector(entry.size * frames, entry.features * frames)
+
+    def forward(self, frame: Tensor, stack: Tensor) -> Tensor:
+        kept = stack.narrow(self._axis, self._frame_size, stack.shape[self._axis] - self._frame_size)
+        return torch.cat([kept.to(frame.dtype), frame], self._axis)
+
+
+class Preprocessor(nn.Module):
+    """All the transforms of all the entries. `spec` describes what comes out."""
+
+    def __init__(self, observation_spec: ObservationSpec, settings: PreprocessSettings) -> None:
+        super().__init__()
+        for name in settings.entries:
+            if name not in observation_spec:
+                raise InputError(f"preprocess.entries: {unknown_name('entry', name, observation_spec)}")
+        self.spec = dict(observation_spec)
+        self.transforms = nn.ModuleList()
+        self._entry_names: list[str] = []
+        for name, entry in observation_spec.items():
+            if name in settings.entries:
+                setting, steps = "entries", settings.entries[name]
+            elif isinstance(entry, Image):
+                setting, steps = "images", settings.images
+            else:
+                setting, steps = "vectors", settings.vectors if _is_plain_vector(entry) else ()
+            for step in steps:
+                try:
+                    transform = step.build(self.spec[name])
+                except InputError as error:
+                    raise InputError(f"preprocess.{setting}: for {name!r}, {error}") from None
+                self.spec[name] = transform.entry
+                self.transforms.append(transform)
+                self._entry_names.append(name)
+
+    def memory_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            f"frames{index}": transform.entry.shape
+            for index, transform in enumerate(self.transforms)
+            if isinstance(transform, FrameStacker)
+        }
+
+    def forward(
+        self, observation: dict[str, Tensor], memory: dict[str, Tensor], learn: bool = False
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        observation, memory = dict(observation), dict(memory)
+        for index, (name, transform) in enumerate(zip(self._entry_names, self.transforms, strict=True)):
+            if learn and isinstance(transform, Standardizer):
+                transform.update(observation[name])
+            if isinstance(transform, FrameStacker):
+                key = f"frames{index}"
+                observation[name] = memory[key] = transform(observation[name], memory[key])
+            else:
+                observation[name] = transform(observation[name])
+        return observation, memory

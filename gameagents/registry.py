@@ -1,0 +1,176 @@
+"""Finds what plugins supply. The only module that runs pluggy."""
+
+import hashlib
+import importlib.metadata
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from gameagents import hookspecs
+from gameagents.components import Command, Finding, Game, Learner, Model
+from gameagents.errors import InputError, unknown_name
+
+PluginSource = str | os.PathLike[str] | object
+"""The path of a Python file, or a module or object that has hooks."""
+
+_KINDS: dict[str, type] = {"games": Game, "models": Model, "learners": Learner, "commands": Command}
+_HOOKS = [name for name in vars(hookspecs) if name.startswith("gameagents_")]
+
+
+@dataclass(frozen=True)
+class PluginFailure:
+    name: str
+    error: str
+
+    def __str__(self) -> str:
+        return f"plugin {self.name!r} failed to load: {self.error}"
+
+
+class Registry:
+    """The installed plugins, and any others that the user names. Registries share no state."""
+
+    def __init__(self, plugins: Iterable[PluginSource] = ()) -> None:
+        self.games: dict[str, Game] = {}
+        self.models: dict[str, Model] = {}
+        self.learners: dict[str, Learner] = {}
+        self.commands: dict[str, Command] = {}
+        self.config_folders: list[Path] = []
+        self.plugin_files: list[Path] = []
+        self.failures: list[PluginFailure] = []
+        self.suppliers: dict[tuple[str, str], str] = {}
+        self._managers: dict[str, pluggy.PluginManager] = {}
+
+        disabled = os.environ.get("GAMEAGENTS_DISABLE", "").replace(",", " ").split()
+        # The bundled plugins go first, so that in a clash of names the newcomer is the one reported.
+        entry_points = sorted(
+            importlib.metadata.entry_points(group="gameagents"),
+            key=lambda entry: (entry.dist is None or entry.dist.name != "gameagents", entry.name),
+        )
+        for entry in entry_points:
+            if entry.name not in disabled and (failure := self._try_adding(entry.name, entry.load)):
+                self.failures.append(failure)
+        for source in plugins:
+            self._add_named_by_user(source)
+
+    def game(self, name: str) -> Game:
+        if name in self.games and not name.endswith("/*"):
+            return self.games[name]
+        family, _, rest = name.partition("/")
+        if rest not in ("", "*") and (game := self.games.get(f"{family}/*")):
+            return replace(game, name=name, args=(*game.args, rest))
+        raise self._unknown("game", name, self.games)
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise self._unknown("model", name, self.models)
+        return self.models[name]
+
+    def learner(self, name: str) -> Learner:
+        if name not in self.learners:
+            raise self._unknown("learner", name, self.learners)
+        return self.learners[name]
+
+    def configs(self) -> dict[str, Path]:
+        """The supplied gin files, by the names that `--gin` takes."""
+        return {
+            f"configs/{path.relative_to(folder).as_posix()}": path
+            for folder in reversed(self.config_folders)
+            for path in sorted(folder.rglob("*.gin"))
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        for name, manager in self._managers.items():
+            try:
+                for findings in manager.hook.gameagents_doctor():
+                    yield from findings
+            except Exception as error:  # noqa: BLE001 - one plugin must not hide the others' findings
+                yield Finding(f"plugin {name}", "problem", _describe(error), "Report it to its authors.")
+
+    def _unknown(self, kind: str, name: str, known: Iterable[str]) -> InputError:
+        return InputError(" ".join([unknown_name(kind, name, known), *(f"({f})" for f in self.failures)]))
+
+    def _add_named_by_user(self, source: PluginSource) -> None:
+        if isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser().resolve()
+            if path in self.plugin_files:
+                return
+            if path.suffix != ".py" or not path.is_file():
+                raise InputError(f"plugin {os.fspath(source)!r} is not an existing .py file")
+            self.plugin_files.append(path)
+            failure = self._try_adding(os.fspath(source), partial(_import_file, path), must_supply=True)
+        else:
+            name = getattr(source, "__name__", type(source).__name__)
+            failure = self._try_adding(name, lambda: source, must_supply=True)
+        if failure:
+            raise InputError(str(failure))
+
+    def _try_adding(
+        self, name: str, load: Callable[[], object], must_supply: bool = False
+    ) -> PluginFailure | None:
+        try:
+            self._add(name, load(), must_supply)
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - a plugin can fail in any way
+            return PluginFailure(name, _describe(error))
+        return None
+
+    def _add(self, name: str, plugin: object, must_supply: bool) -> None:
+        """Add all of a plugin or none of it. It has a manager to itself, so that it fails alone."""
+        manager = pluggy.PluginManager("gameagents")
+        manager.add_hookspecs(hookspecs)
+        manager.register(plugin)
+        implemented = [hook.name for hook in manager.get_hookcallers(plugin) or []]
+        if misspelt := [hook for hook in implemented if hook not in _HOOKS]:
+            raise InputError(unknown_name("hook", misspelt[0], _HOOKS))
+        if unmarked := [hook for hook in _HOOKS if hasattr(plugin, hook) and hook not in implemented]:
+            raise InputError(f"{unmarked[0]} lacks the @gameagents.hookimpl decorator")
+        if must_supply and not implemented:
+            raise InputError(f"it has none of the hooks {', '.join(_HOOKS)}")
+
+        supplied: dict[tuple[str, str], Any] = {}
+        for kind, expected in _KINDS.items():
+            for item in _gather(manager, kind):
+                if not isinstance(item, expected):
+                    raise InputError(f"gameagents_{kind} must give {expected.__name__}s, not {item!r}")
+                key = (kind, item.name)  # type: ignore[attr-defined]
+                if key in self.suppliers or key in supplied:
+                    owner = self.suppliers.get(key, name)
+                    raise InputError(f"the {kind[:-1]} name {key[1]!r} is taken by plugin {owner!r}")
+                supplied[key] = item
+        self.config_folders += [Path(folder) for folder in _gather(manager, "configs")]
+        for (kind, item_name), item in supplied.items():
+            getattr(self, kind)[item_name] = item
+            self.suppliers[kind, item_name] = name
+        self._managers[name] = manager
+
+
+def _gather(manager: pluggy.PluginManager, kind: str) -> list[Any]:
+    return [item for items in getattr(manager.hook, f"gameagents_{kind}")() for item in items]
+
+
+def _import_file(path: Path) -> ModuleType:
+    # The name depends on the path alone, so that worker processes find the same module.
+    name = f"_gameagents_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError):
+        return message
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{message} ({frame.filename}:{frame.lineno})"

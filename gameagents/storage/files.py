@@ -1,0 +1,70 @@
+"""Writes files whole or not at all, and JSON that every parser takes."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from gameagents.errors import InputError, RunError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """The file takes the place of any older one only once it is complete and on the disk."""
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    with write_errors(path):
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        if sys.platform != "win32":
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def strict_json(value: Any, indent: int | None = None) -> str:
+    """JSON has no NaN or infinity, so they become null."""
+    return json.dumps(_finite(value), indent=indent, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_format(path: Path, found: object, newest: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path} has no valid format version")
+    if found > newest:
+        raise InputError(
+            f"{path} has format {found}, and this gameagents reads up to {newest}. Upgrade gameagents."
+        )

@@ -1,0 +1,117 @@
+"""The folder of one run. docs/runs.md describes its files."""
+
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gameagents.errors import InputError
+from gameagents.storage.checkpoints import SUFFIX, malformed_as_input_error
+from gameagents.storage.files import PARTIAL_SUFFIX, check_format, strict_json, write_atomically
+
+FORMAT = 1
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.record_file = self.path / "run.json"
+        self.config_file = self.path / "config.gin"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.events_folder = self.path / "tensorboard"
+        self.checkpoint_folder = self.path / "checkpoints"
+        self.replay_folder = self.path / "replays"
+        self.best_checkpoint = self.checkpoint_folder / f"best{SUFFIX}"
+
+    @classmethod
+    def named_after(cls, game: str) -> "RunFolder":
+        """Make a new folder under runs/."""
+        stem = re.sub(r"[^\w.-]+", "-", game)[:100] + time.strftime("-%Y%m%d-%H%M%S")
+        for attempt in itertools.count(1):
+            path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+                break
+            except FileExistsError:
+                if not path.exists():
+                    raise InputError("cannot make the folder runs. Choose another with --out.") from None
+            except OSError as error:
+                raise InputError(
+                    f"cannot make {path}: {error.strerror}. Choose another with --out."
+                ) from None
+        return cls(path)
+
+    def refuse_if_used(self) -> None:
+        if self.record_file.exists():
+            raise InputError(
+                f"{self.path} already holds a run. Go on with --resume {self.path}, or choose another --out."
+            )
+        if self.path.exists() and not (
+            self.path.is_dir() and {p.name for p in self.path.iterdir()} <= {_LOCK}
+        ):
+            raise InputError(f"{self.path} exists and is not an empty folder. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock with the process, so a killed run can be resumed."""
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"{self.path} is being written by another process") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def write_record(self, record: dict[str, Any]) -> None:
+        write_atomically(self.record_file, strict_json({"format": FORMAT, **record}, indent=2) + "\n")
+
+    def read_record(self) -> dict[str, Any]:
+        if not self.record_file.is_file():
+            reason = "it has no run.json" if self.path.exists() else "it does not exist"
+            raise InputError(f"{self.path} is not a run folder: {reason}")
+        with malformed_as_input_error(self.record_file):
+            record = json.loads(self.record_file.read_text(encoding="utf-8-sig"))
+            check_format(self.record_file, record.pop("format"), FORMAT)
+            return {**record, "config": dict(record["config"])}
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """A last line that a crash cut short is left out."""
+        with malformed_as_input_error(self.metrics_file), self.metrics_file.open(encoding="utf-8") as file:
+            return [json.loads(line) for line in file if line.endswith("\n")]
+
+    def checkpoint(self, steps: int) -> Path:
+        return self.checkpoint_folder / f"step-{steps:012d}{SUFFIX}"
+
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.checkpoint_folder.glob(f"step-{'[0-9]' * 12}{SUFFIX}"))
+
+    def prune(self, keep_last: int) -> None:
+        for path in [*self.checkpoints()[:-keep_last], *self.checkpoint_folder.glob(f".*{PARTIAL_SUFFIX}")]:
+            path.unlink()
+
+
+def find_checkpoint(source: str | Path) -> Path:
+    """A run folder's latest checkpoint, the only one in any other folder, or the file itself."""
+    folder = RunFolder(source)
+    if folder.path.is_file():
+        return folder.path
+    if not folder.path.exists():
+        raise InputError(f"no agent at {source}. Give a run folder, a checkpoint, 'random' or 'scripted'.")
+    if checkpoints := folder.checkpoints():
+        return checkpoints[-1]
+    if len(loose := list(folder.path.glob(f"*{SUFFIX}"))) == 1:
+        return loose[0]
+    raise InputError(f"{source} holds {'several checkpoints; name one' if loose else 'no checkpoint'}")

@@ -1,0 +1,112 @@
+"""The one training loop. It owns stopping, logging and saving, and nothing else."""
+
+import contextlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from gameagents.errors import RunError
+from gameagents.learners.base import NotFinite
+from gameagents.storage.checkpoints import write_checkpoint
+from gameagents.storage.files import write_errors
+from gameagents.storage.metrics_log import MetricsLog
+from gameagents.storage.run_folder import RunFolder
+from gameagents.training.session import Session
+from gameagents.training.signals import DeferredSignals
+from gameagents.training.status import Callback, Status
+
+_LOG_SECONDS = 2.0
+_LOG_SHARE = 0.01  # of the budget, so that a short run still draws a curve
+
+
+class Loop:
+    def __init__(self, session: Session, folder: RunFolder, callbacks: Sequence[Callback]) -> None:
+        self._session = session
+        self._tally = session.tally
+        self._folder = folder
+        self._callbacks = callbacks
+        self._saving = session.config.section("checkpoint")
+        self._saved = self._logged = self._tally.status({})
+        self._unlogged: dict[str, list[float]] = defaultdict(list)
+
+    def run(self, signals: DeferredSignals) -> str:
+        """Train until there is a reason to stop, and give that reason."""
+        with contextlib.closing(MetricsLog(self._folder, self._tally.steps)) as self._log:
+            try:
+                if not self._folder.checkpoints():
+                    self._save()
+                reason = self._train(signals)
+                self._write_metrics(self._tally.status({}))
+                if self._tally.steps > self._saved.steps:
+                    self._save()
+            except NotFinite as error:
+                kept = "".join(
+                    f" The last good checkpoint is {path}." for path in self._folder.checkpoints()[-1:]
+                )
+                raise RunError(
+                    f"training diverged after {self._tally.steps:,} steps: {error}.{kept}"
+                ) from None
+            except Exception:
+                # The weights are sound, but the games may be in any state.
+                if self._tally.steps > self._saved.steps:
+                    with contextlib.suppress(RunError):
+                        self._save(with_games=False)
+                raise
+        return reason
+
+    def _train(self, signals: DeferredSignals) -> str:
+        reason = self._tally.stop_reason()
+        clock = time.monotonic()
+        while reason is None and signals.received is None:
+            advance = self._session.learner.advance(self._tally.progress)
+            before, clock = clock, time.monotonic()
+            self._tally.add(advance, clock - before)
+            status = self._tally.status(advance.metrics)
+            for name, value in advance.metrics.items():
+                self._unlogged[name].append(value)
+            wishes = [callback(status) for callback in self._callbacks]
+            reason = self._tally.stop_reason() or (
+                "learner" if advance.finished else "callback" if any(wishes) else None
+            )
+            save = self._is_time_to_save(status)
+            if save or self._is_time_to_log(status):
+                self._write_metrics(status)
+            if save:
+                self._save()
+        return reason or "interrupted"
+
+    def _is_time_to_log(self, status: Status) -> bool:
+        share = (status.completion or 0) - (self._logged.completion or 0)
+        return share >= _LOG_SHARE or status.seconds - self._logged.seconds >= _LOG_SECONDS
+
+    def _is_time_to_save(self, status: Status) -> bool:
+        steps, seconds = self._saving.every_steps, self._saving.every_seconds
+        if steps is not None and status.steps // steps > self._saved.steps // steps:
+            return True
+        return seconds is not None and status.seconds - self._saved.seconds >= seconds
+
+    def _write_metrics(self, status: Status) -> None:
+        if status.steps == self._logged.steps:
+            return
+        speed = (status.steps - self._logged.steps) / max(status.seconds - self._logged.seconds, 1e-9)
+        counts = {
+            name: getattr(status, name) for name in ("episodes", "seconds", "mean_return", "mean_length")
+        }
+        means = {name: fmean(values) for name, values in self._unlogged.items()}
+        self._log.write(status.steps, {**counts, "steps_per_second": speed, **means})
+        self._logged = status
+        self._unlogged.clear()
+
+    def _save(self, with_games: bool = True) -> None:
+        session, folder, score = self._session, self._folder, self._tally.mean_return
+        with write_errors(folder.checkpoint_folder):
+            folder.checkpoint_folder.mkdir(exist_ok=True)
+            best = -math.inf if session.best_return is None else session.best_return
+            if self._saving.keep_best and score is not None and score >= best:
+                write_checkpoint(folder.best_checkpoint, session.checkpoint(with_state=False))
+                session.best_return = score
+            write_checkpoint(folder.checkpoint(self._tally.steps), session.checkpoint(with_games=with_games))
+            folder.prune(self._saving.keep_last)
+        self._saved = self._tally.status({})

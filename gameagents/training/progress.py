@@ -1,0 +1,63 @@
+"""Shows a run's progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import datetime
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from gameagents.training.status import Status
+
+_REDRAW_SECONDS = 0.2
+_LINE_SECONDS = 10.0
+
+
+class ProgressDisplay:
+    def __init__(self, title: str, first: Status) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console.print(title)
+        self._first = self._shown = self._latest = first
+        self._bar = Progress(
+            BarColumn(bar_width=None),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            auto_refresh=False,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task("starting", total=None if first.completion is None else 1)
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._latest is not self._shown:
+            self._show(self._latest)
+        if self._console.is_interactive:
+            self._bar.stop()
+
+    def __call__(self, status: Status) -> None:
+        self._latest = status
+        interval = _REDRAW_SECONDS if self._console.is_interactive else _LINE_SECONDS
+        if self._shown is self._first or status.seconds - self._shown.seconds >= interval:
+            self._show(status)
+
+    def _show(self, status: Status) -> None:
+        self._shown = status
+        seconds = max(status.seconds - self._first.seconds, 1e-9)
+        parts = [
+            f"{status.steps:,} steps",
+            f"return {'-' if status.mean_return is None else format(status.mean_return, ',.2f')}",
+            f"{(status.steps - self._first.steps) / seconds:,.0f} steps/s",
+        ]
+        done = (status.completion or 0) - (self._first.completion or 0)
+        if status.completion is not None and done > 0:
+            left = min(seconds * (1 - status.completion) / done, 1e9)
+            parts = [f"{status.completion:4.0%}", *parts, f"{datetime.timedelta(seconds=round(left))} left"]
+        if self._console.is_interactive:
+            self._bar.update(
+                self._task, completed=status.completion, description="  ".join(parts), refresh=True
+            )
+        else:
+            self._console.print("  ".join(parts))

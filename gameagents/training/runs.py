@@ -1,0 +1,208 @@
+"""Starts and resumes runs."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import os
+import platform
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gameagents.agents import Agent
+from gameagents.components import labelled
+from gameagents.config.bindings import Binding
+from gameagents.config.job import BUDGETS, GinFiles, Settings, configure, named
+from gameagents.config.resolution import Config
+from gameagents.errors import InputError, RunError
+from gameagents.registry import PluginSource, Registry
+from gameagents.storage.agents import stored_config
+from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
+from gameagents.storage.files import write_atomically
+from gameagents.storage.run_folder import RunFolder
+from gameagents.training.loop import Loop
+from gameagents.training.progress import ProgressDisplay
+from gameagents.training.session import Session, open_session
+from gameagents.training.signals import DeferredSignals, Interrupted
+from gameagents.training.status import Callback, Tally
+
+PACKAGES = ("gameagents", "torch", "numpy", "gymnasium", "numba", "pysc2", "gin-config", "pluggy")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that has ended."""
+
+    path: Path
+    game: str
+    backend: str | None
+    steps: int
+    episodes: int
+    seconds: float
+    mean_return: float | None
+    """Of the latest training episodes. `evaluate` gives the score to report."""
+    stop_reason: str
+    """"steps", "minutes", "episodes", "target_return", "callback" or "learner"."""
+    agent: Agent = field(repr=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    game: str | None = None,
+    *,
+    model: str | None = None,
+    learner: str | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    out: str | os.PathLike[str] | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    num_envs: int | None = None,
+    settings: Settings | None = None,
+    gin: GinFiles = (),
+    plugins: Iterable[PluginSource] = (),
+    callbacks: Sequence[Callback] = (),
+    progress: bool = True,
+) -> Run:
+    """Train a new agent in the folder `out`, by default a new one under runs/.
+
+    The named arguments override `settings`, which override the `gin` files. Where no file chooses the
+    game, its shipped settings apply first. Ctrl-C saves, then raises `KeyboardInterrupt`.
+    """
+    flags = {"game": game, "model": model, "learner": learner, "steps": steps, "minutes": minutes}
+    config = configure(Registry(plugins), gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
+    if not callbacks and all(getattr(config.run, name) is None for name in (*BUDGETS, "target_return")):
+        raise InputError("the run would never end. Give --steps or --minutes, or set run.steps.")
+    if out is not None:
+        RunFolder(Path(out)).refuse_if_used()
+    with open_session(config) as session:
+        folder = RunFolder.named_after(config.game.name) if out is None else RunFolder(Path(out))
+        with folder.locked():
+            folder.refuse_if_used()
+            return _carry_out(session, folder, {"created": _now()}, callbacks, progress)
+
+
+def resume(
+    path: str | os.PathLike[str],
+    *,
+    steps: int | None = None,
+    minutes: float | None = None,
+    device: str | None = None,
+    game: str | None = None,
+    plugins: Iterable[PluginSource] = (),
+    callbacks: Sequence[Callback] = (),
+    progress: bool = True,
+) -> Run:
+    """Go on from a run's latest checkpoint: up to `steps` in all, or for `minutes` more.
+
+    `game` can only repeat the run's own id, for one that a stored file may not choose.
+    """
+    folder = RunFolder(Path(path))
+    folder.read_record()
+    with folder.locked():
+        record = folder.read_record()
+        config = stored_config(
+            record["config"], folder.record_file, Registry(plugins), named(game=game, device=device)
+        )
+        if config.game.name != record["config"]["run"]["game"]:
+            raise InputError(
+                f"{folder.path} is a run of {record['config']['run']['game']}, and cannot change games"
+            )
+        latest = next(reversed(folder.checkpoints()), None)
+        checkpoint = None if latest is None else read_checkpoint(latest, with_state=True)
+        tally = Tally(config.run)
+        if latest is not None and checkpoint is not None:
+            with malformed_as_input_error(latest):
+                tally.set_state((checkpoint.state or {})["tally"])
+        config = config.changed(_new_budget(config, tally, steps, minutes))
+        with open_session(config, resuming=checkpoint is not None) as session:
+            if latest is not None and checkpoint is not None:
+                session.restore(checkpoint, latest)
+            return _carry_out(session, folder, {**record, "resumed": _now()}, callbacks, progress)
+
+
+def _new_budget(config: Config, tally: Tally, steps: int | None, minutes: float | None) -> list[Binding]:
+    if steps is None and minutes is None:
+        return []
+    asked = config.changed(named(steps=steps, minutes=minutes)).run
+    if (
+        steps is not None
+        and asked.steps is not None
+        and asked.steps < tally.steps
+        and steps != config.run.steps
+    ):
+        raise InputError(f"--steps counts from the start of the run, which is already at {tally.steps:,}")
+    # More minutes leave an unspent step budget in force, so that the schedules go on as planned.
+    unspent = config.run.steps if tally.steps < (config.run.steps or 0) else None
+    budget = dict.fromkeys([*BUDGETS, "target_return"]) | {
+        "steps": unspent if steps is None else asked.steps,
+        "minutes": None if minutes is None else tally.seconds / 60 + minutes,
+    }
+    return [Binding("run", name, value, f"--{name}") for name, value in budget.items()]
+
+
+def _carry_out(
+    session: Session, folder: RunFolder, record: dict[str, Any], callbacks: Sequence[Callback], progress: bool
+) -> Run:
+    config, tally, backend = session.config, session.tally, session.config.launch.backend
+    # The weights depend on the number of threads, so a resumed run must use the same.
+    config.values["run"]["threads"] = session.threads
+
+    def write_record(state: str) -> None:
+        counts = {"steps": tally.steps, "episodes": tally.episodes, "seconds": tally.seconds}
+        folder.write_record(
+            {**record, **_describe(session), "state": state, **counts, "config": config.values}
+        )
+
+    with DeferredSignals() as signals, contextlib.ExitStack() as display:
+        write_record("running")
+        write_atomically(folder.config_file, config.to_gin())
+        if progress:
+            title = (
+                f"Training {config.learner.name} with {config.model.name} on {labelled(config.game.name, backend)}, "
+                f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
+            )
+            callbacks = [*callbacks, display.enter_context(ProgressDisplay(title, tally.status({})))]
+        try:
+            reason = Loop(session, folder, callbacks).run(signals)
+        except BaseException:
+            with contextlib.suppress(RunError):
+                write_record("failed")
+            raise
+        write_record("interrupted" if reason == "interrupted" else "finished")
+    if signals.received is not None:
+        command = f"gameagents run --resume {shlex.quote(str(folder.path))}"
+        raise Interrupted(
+            signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
+        )
+    counts = tally.steps, tally.episodes, tally.seconds
+    return Run(folder.path, config.game.name, backend, *counts, tally.mean_return, reason, session.agent)
+
+
+def _describe(session: Session) -> dict[str, Any]:
+    config = session.config
+    return {
+        "game": config.game.name,
+        "game_version": config.game.version,
+        "backend": config.launch.backend,
+        "model": config.model.name,
+        "learner": config.learner.name,
+        "seed": config.run.seed,
+        "device": session.device.type,
+        "threads": session.threads,
+        "precision": "fp32",
+        "plugin_files": [path.name for path in config.registry.plugin_files],
+        "versions": {
+            "python": platform.python_version(),
+            "platform": platform.platform(),
+            **{name: importlib.metadata.version(name) for name in PACKAGES},
+        },
+    }
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")

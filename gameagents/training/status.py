@@ -1,0 +1,83 @@
+"""How far a run has come, and whether it should stop."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from gameagents.config.sections import RunSettings
+from gameagents.learners.base import Advance
+
+
+@dataclass(frozen=True)
+class Status:
+    """What callbacks are told after each update."""
+
+    steps: int
+    episodes: int
+    seconds: float
+    mean_return: float | None
+    """Of the last `run.score_window` episodes."""
+    mean_length: float | None
+    completion: float | None
+    """The share used of whichever budget will end the run first, if it has one."""
+    metrics: Mapping[str, float]
+
+
+Callback = Callable[[Status], bool | None]
+"""Returning True stops the run."""
+
+
+class Tally:
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        self.steps = 0
+        self.episodes = 0
+        self.seconds = 0.0
+        self._scores: deque[float] = deque(maxlen=settings.score_window)
+        self._lengths: deque[int] = deque(maxlen=settings.score_window)
+
+    def add(self, advance: Advance, seconds: float) -> None:
+        self.steps += advance.steps
+        self.episodes += len(advance.episodes)
+        self.seconds += seconds
+        self._scores.extend(episode.score for episode in advance.episodes)
+        self._lengths.extend(episode.length for episode in advance.episodes)
+
+    @property
+    def mean_return(self) -> float | None:
+        return fmean(self._scores) if self._scores else None
+
+    @property
+    def progress(self) -> float:
+        """What schedules follow. Steps come first and time last, as only time differs between runs."""
+        return min(1.0, next(iter(self._shares().values()), 0.0))
+
+    def status(self, metrics: Mapping[str, float]) -> Status:
+        shares = self._shares().values()
+        completion = min(1.0, max(shares)) if shares else None
+        mean_length = fmean(self._lengths) if self._lengths else None
+        return Status(
+            self.steps, self.episodes, self.seconds, self.mean_return, mean_length, completion, metrics
+        )
+
+    def stop_reason(self) -> str | None:
+        target = self._settings.target_return
+        if target is not None and len(self._scores) == self._scores.maxlen and fmean(self._scores) >= target:
+            return "target_return"
+        return next((budget for budget, share in self._shares().items() if share >= 1), None)
+
+    def get_state(self) -> dict[str, Any]:
+        counts = {"steps": self.steps, "episodes": self.episodes, "seconds": self.seconds}
+        return {**counts, "scores": list(self._scores), "lengths": list(self._lengths)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.steps, self.episodes, self.seconds = int(state["steps"]), state["episodes"], state["seconds"]
+        self._scores.extend(state["scores"])
+        self._lengths.extend(state["lengths"])
+
+    def _shares(self) -> dict[str, float]:
+        used = {"steps": self.steps, "episodes": self.episodes, "minutes": self.seconds / 60}
+        budgets = {name: getattr(self._settings, name) for name in used}
+        return {name: used[name] / budget for name, budget in budgets.items() if budget is not None}
