@@ -57,8 +57,8 @@ class Agent(ABC):
         """Keep these weights as they are during training."""
         raise InputError(f"start.freeze: agents of learner {self.config.learner.name!r} cannot be frozen")
 
-    def to(self, device: "torch.device") -> None:  # noqa: B027 - only torch agents can move
-        """Move to the device on which it is to run."""
+    def to(self, device: "torch.device", precision: str = "fp32") -> None:  # noqa: B027 - only torch agents can move
+        """Move to the device on which it is to run. Only training asks for another precision."""
 
     @property
     def game(self) -> str:

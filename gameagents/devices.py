@@ -1,6 +1,8 @@
 """The device, threads and random generator that torch works with."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +10,7 @@ import torch
 
 from gameagents.errors import InputError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _MAX_DEFAULT_THREADS = 8  # our networks are too small to keep more busy
 
 
@@ -17,6 +20,23 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("run.device is 'cuda', but torch finds no CUDA device. Use --device auto or cpu.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """'auto' is bf16 where the hardware multiplies in it. Elsewhere it would be emulated, slowly."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each freed tensor back to the system, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that every glibc takes
 
 
 def default_threads() -> int:

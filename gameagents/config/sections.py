@@ -28,6 +28,7 @@ class RunSettings:
     score_window: Annotated[int, Range(1, 100_000)] = 100
     seed: Natural = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["fp32", "bf16", "auto"] = "fp32"
     threads: Annotated[int, Range(1, 1024)] | None = None
 
 

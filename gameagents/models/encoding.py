@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gameagents.specs import Entry, Feature, Image, Tokens, Vector
+from gameagents.specs import Entities, Entry, Feature, Image, Layers, Tokens
 
 
 class FeatureEncoder(nn.Module):
-    """Maps [..., feature] to floats [..., size]: scalars scaled, categories one-hot or embedded.
+    """Maps [batch, feature, ...] to floats [batch, size, ...]: scalars scaled, categories one-hot or embedded.
 
     Up to `max_one_hot` categories are one-hot, which the next linear layer turns into an embedding;
     more are looked up in a table of `embedding_size` columns. With `blank_zero`, category 0 becomes
@@ -58,52 +59,47 @@ class FeatureEncoder(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
-        flat = values.reshape(-1, values.shape[-1]).float()
+        per_feature = (-1, *[1] * (values.ndim - 2))
         parts = []
         if len(self.scalar_columns):
-            scalars = flat.index_select(1, self.scalar_columns)
+            scalars = values.index_select(1, self.scalar_columns).float()
             if self._any_logarithmic:
-                scalars = torch.where(self.is_logarithmic, scalars.sign() * scalars.abs().log1p(), scalars)
-            parts.append(scalars * self.scalar_factors)
+                logarithms = scalars.sign() * scalars.abs().log1p()
+                scalars = torch.where(self.is_logarithmic.view(per_feature), logarithms, scalars)
+            parts.append(scalars * self.scalar_factors.view(per_feature))
         if len(self.hot_columns):
-            parts.append((flat.index_select(1, self.hot_columns) == self.hot_values).float())
+            categories = values.index_select(1, self.hot_columns).float()
+            parts.append(categories.eq_(self.hot_values.view(per_feature)))
         for index, table in zip(self._embedded, self.tables, strict=True):
             # A later build of a game may have ids past the table. They share its last row.
-            parts.append(table(flat[:, index].long().clamp(0, table.num_embeddings - 1)))  # type: ignore[operator]
-        encoded = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
-        return encoded.reshape(*values.shape[:-1], self.size)
+            ids = values[:, index].long().clamp(0, len(table.weight) - 1)  # type: ignore[arg-type]
+            parts.append(table(ids).movedim(-1, 1))
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
 class EntryEncoder(nn.Module):
-    """Encodes any entry, with its features last: layers and images give [batch, row, column, size]."""
+    """Encodes any entry to [batch, size, ...]: the rest are rows and columns, entities, or tokens."""
 
-    def __init__(self, entry: Entry, **options: int) -> None:
+    def __init__(self, entry: Entry, **options: Any) -> None:
         super().__init__()
-        self.entry = entry
-        features = (
-            (Feature("token", entry.vocabulary, categorical=True),)
-            if isinstance(entry, Tokens)
-            else getattr(entry, "features", ())
-        )
-        self.features = FeatureEncoder(features, **options) if features else None  # type: ignore[arg-type]
-        self.size = entry.shape[-1] if self.features is None else self.features.size
+        self._entry = entry
+        features = getattr(entry, "features", ())
+        if isinstance(entry, Tokens):
+            features = (Feature("token", entry.vocabulary, categorical=True),)
+        self.features = FeatureEncoder(features, **options) if features else None
+        self.size: int = entry.shape[-1] if self.features is None else self.features.size
+        places = 1
+        if isinstance(entry, Layers | Image):
+            places = entry.height * entry.width
+        elif isinstance(entry, Entities | Tokens):
+            places = entry.shape[0]
+        self.flat_size = self.size * places
 
     def forward(self, values: Tensor) -> Tensor:
-        if isinstance(self.entry, Image):
-            return values.float() / 255
-        if self.features is None:
-            return values.float()
-        if isinstance(self.entry, Tokens):
-            values = values.unsqueeze(-1)
-        return self.features(values.permute(0, 2, 3, 1) if values.ndim == 4 else values)
-
-    @property
-    def flat_size(self) -> int:
-        shape = self.entry.shape
-        if isinstance(self.entry, Vector):
-            return self.size
-        if isinstance(self.entry, Tokens):
-            return self.size * shape[0]
-        return self.size * math.prod(
-            shape[:-1] if isinstance(self.entry, Image) or len(shape) == 2 else shape[1:]
-        )
+        if isinstance(self._entry, Image):
+            return values.permute(0, 3, 1, 2).float() / 255
+        if isinstance(self._entry, Tokens):
+            values = values.unsqueeze(1)
+        elif isinstance(self._entry, Entities):
+            values = values.transpose(1, 2)
+        return values.float() if self.features is None else self.features(values)

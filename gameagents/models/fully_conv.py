@@ -16,7 +16,7 @@ from gameagents.errors import InputError
 from gameagents.limits import Range, Width
 from gameagents.models.encoding import EntryEncoder
 from gameagents.models.features import Features
-from gameagents.models.layers import Residual, channels_first, conv, dense, flatten_map, initialized
+from gameagents.models.layers import Residual, channels_last, conv, dense, flatten_map, initialized
 from gameagents.specs import ActionSpec, Entry, Image, Layers, ObservationSpec, Point, Vector
 
 
@@ -49,28 +49,63 @@ class VectorInputs(nn.Module):
         return [encoder(observation[name]) for name, encoder in zip(self.names, self.encoders, strict=True)]
 
 
+class PatchStem(nn.Module):
+    """A convolution whose kernel is its stride, giving [batch, row, column, channel].
+
+    Feature layers are mostly empty, and an empty patch gives just the bias. So on the CPU only the
+    other patches are encoded and multiplied.
+    """
+
+    def __init__(self, entry: Layers | Image, stride: int, channels: int) -> None:
+        super().__init__()
+        self.encoder = EntryEncoder(entry, blank_zero=True)
+        self.grid = math.ceil(entry.height / stride), math.ceil(entry.width / stride)
+        self._stride = stride
+        self._padding = (0, -entry.width % stride, 0, -entry.height % stride)
+        # Few pixels of a patch are lit, so the usual scale, meant for dense inputs, would be too faint.
+        gain = stride if isinstance(entry, Layers) else 1
+        self.linear = initialized(nn.Linear(self.encoder.size * stride**2, channels), gain)
+
+    def forward(self, values: Tensor) -> Tensor:
+        encode = self.encoder.features
+        if encode is None or not values.is_cpu or torch.compiler.is_exporting():
+            return self.linear(self._patches(self._padded(self.encoder(values))).flatten(3))
+        values = self._padded(values)
+        (rows, columns), stride = self.grid, self._stride
+        strips = values.ne(0).view(torch.uint8).amax(1).view(-1, stride, columns * stride).amax(1)
+        lit = strips.view(-1, stride).amax(1).nonzero().squeeze(1)
+        patches = self._patches(values)[lit // (rows * columns), lit // columns % rows, lit % columns]
+        # In bf16, oneDNN would compile a kernel for each new number of patches.
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+        with torch.autocast("cpu", enabled=False):
+            cells = self.linear(encode(patches).flatten(1)).to(dtype)
+        blank = self.linear.bias.to(cells.dtype).expand(len(values) * rows * columns, -1)
+        return blank.index_copy(0, lit, cells).view(-1, rows, columns, cells.shape[1])
+
+    def _padded(self, layers: Tensor) -> Tensor:
+        return functional.pad(layers, self._padding) if any(self._padding) else layers
+
+    def _patches(self, layers: Tensor) -> Tensor:
+        """[batch, row, column, layer, row in the patch, column in the patch]."""
+        (rows, columns), stride = self.grid, self._stride
+        return layers.unflatten(3, (columns, stride)).unflatten(2, (rows, stride)).permute(0, 2, 4, 1, 3, 5)
+
+
 class _Tower(nn.Module):
     """A strided stem, then residual blocks on its coarse grid."""
 
     def __init__(self, entry: Layers | Image, stride: int, channels: int, blocks: int, context: int) -> None:
         super().__init__()
-        self.encoder = EntryEncoder(entry, blank_zero=True)
-        self._padding = (0, -entry.width % stride, 0, -entry.height % stride)
-        rows, columns = math.ceil(entry.height / stride), math.ceil(entry.width / stride)
-        # Few pixels of a patch are lit, so the usual scale, meant for dense inputs, would be too faint.
-        self.stem = conv(
-            self.encoder.size, channels, stride, stride, gain=stride if isinstance(entry, Layers) else 1
-        )
+        self.stem = PatchStem(entry, stride, channels)
         self.context = initialized(nn.Linear(context, channels), 0.1) if context else None
         self.blocks = nn.Sequential(*(Residual(channels) for _ in range(blocks)))
-        self.size = rows * columns * channels
+        self.size = math.prod(self.stem.grid) * channels
 
     def forward(self, layers: Tensor, context: list[Tensor]) -> Tensor:
-        maps = channels_first(self.encoder(layers))
-        maps = self.stem(functional.pad(maps, self._padding) if any(self._padding) else maps)
+        cells = self.stem(layers)
         if self.context is not None:
-            maps = maps + self.context(torch.cat(context, 1))[:, :, None, None]
-        return self.blocks(torch.relu(maps))
+            cells = cells.add_(self.context(torch.cat(context, 1))[:, None, None])
+        return self.blocks(cells.relu_().permute(0, 3, 1, 2))
 
 
 class FullyConv(nn.Module):
@@ -110,7 +145,8 @@ class FullyConv(nn.Module):
             name: tower(observation[name], vectors)
             for name, tower in zip(self._spatial, self.towers, strict=True)
         }
-        return Features(self.dense(torch.cat([*map(flatten_map, maps.values()), *vectors], 1)), maps)
+        parts = [*map(flatten_map, maps.values()), *vectors]
+        return Features(self.dense(torch.cat([part.to(parts[0].dtype) for part in parts], 1)), maps)
 
 
 class PaperFullyConv(nn.Module):
@@ -139,14 +175,16 @@ class PaperFullyConv(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         planes = [
-            _resized(tower(channels_first(encoder(observation[name]))), self._common_size)
+            _resized(tower(channels_last(encoder(observation[name]))), self._common_size)
             for name, encoder, tower in zip(self._sizes, self.encoders, self.towers, strict=True)
         ]
         planes += [
             vector[:, :, None, None].expand(-1, -1, *self._common_size)
             for vector in self.vectors(observation)
         ]
-        state = channels_first(torch.cat([plane.permute(0, 2, 3, 1) for plane in planes], 3))
+        state = torch.cat([plane.permute(0, 2, 3, 1).to(planes[0].dtype) for plane in planes], 3).permute(
+            0, 3, 1, 2
+        )
         maps = {name: _resized(state, size) for name, size in self._sizes.items()}
         return Features(self.dense(flatten_map(state)), maps)
 

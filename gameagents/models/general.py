@@ -11,7 +11,7 @@ from gameagents.limits import Range, Width
 from gameagents.models.encoding import EntryEncoder
 from gameagents.models.features import Features
 from gameagents.models.fully_conv import logarithmic, split_entries
-from gameagents.models.layers import Activation, channels_first, conv, dense, flatten_map, initialized
+from gameagents.models.layers import Activation, channels_last, conv, dense, flatten_map, initialized
 from gameagents.specs import ActionSpec, Entities, Entry, Image, Layers, ObservationSpec, Point, Tokens
 
 Convolutions = tuple[tuple[Width, Annotated[int, Range(1, 32)], Annotated[int, Range(1, 32)]], ...]
@@ -61,7 +61,7 @@ class _Convolved(_Branch):
         self.keeps_layout = sides == [entry.height, entry.width]
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.layers(channels_first(self.encoder(values)))
+        return self.layers(channels_last(self.encoder(values)))
 
 
 class _Text(_Branch):
@@ -88,7 +88,7 @@ class _Set(_Branch):
         self.size = 2 * size
 
     def forward(self, entities: Tensor) -> Tensor:
-        return _pooled(self.dense(self.encoder(entities)), entities[:, :, :1] != 0)
+        return _pooled(self.dense(self.encoder(entities).transpose(1, 2)), entities[:, :, :1] != 0)
 
 
 def _pooled(items: Tensor, present: Tensor) -> Tensor:

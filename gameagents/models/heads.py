@@ -82,7 +82,7 @@ class _MapHead(nn.Module):
         self.out = initialized(nn.Linear(channels, math.prod(self._cell)), _POLICY_GAIN)
 
     def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
-        cells = features.maps[str(self._head.over)].permute(0, 2, 3, 1)
+        cells = features.maps[str(self._head.over)].permute(0, 2, 3, 1).float()
         sources = (self.memory, features.vector), (self.earlier, earlier)
         if shifts := [layer(source) for layer, source in sources if layer is not None]:
             cells = torch.relu(self.mix(cells) + self.place + sum(shifts[1:], shifts[0])[:, None, None])
@@ -98,7 +98,7 @@ class _BooleanHead(nn.Module):
         self.out = initialized(nn.Linear(size, head.size), _POLICY_GAIN)
 
     def forward(self, features: Features, earlier: None) -> Distribution:
-        return Bernoulli(self.out(features.vector).float())
+        return Bernoulli(self.out(features.vector))
 
 
 class _GaussianHead(nn.Module):
@@ -118,7 +118,7 @@ class _GaussianHead(nn.Module):
         self.log_std = nn.Parameter(torch.full((head.size,), math.log(initial_std)))
 
     def forward(self, features: Features, earlier: None) -> Distribution:
-        mean = self.centre + self.reach * self.out(features.vector).float()
+        mean = self.centre + self.reach * self.out(features.vector)
         return Gaussian(mean, self.log_std + self.reach.log())
 
 
@@ -132,7 +132,7 @@ class _BetaHead(nn.Module):
 
     def forward(self, features: Features, earlier: None) -> Distribution:
         # Above 1, so that the density has one peak and stays finite (Chou et al. 2017).
-        alpha, beta = (1 + functional.softplus(self.out(features.vector).float())).chunk(2, 1)
+        alpha, beta = (1 + functional.softplus(self.out(features.vector))).chunk(2, 1)
         return Beta(alpha, beta, self.bounds[0], self.bounds[1])
 
 
@@ -157,7 +157,7 @@ class ValueHead(nn.Module):
         self.register_buffer("updates", torch.tensor(0.0))
 
     def forward(self, vector: Tensor) -> Tensor:
-        return self.out(vector).squeeze(1).float()
+        return self.out(vector).squeeze(1)
 
     def to_returns(self, value: Tensor) -> Tensor:
         return value * self.std + self.mean

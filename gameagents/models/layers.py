@@ -32,7 +32,8 @@ def dense(size: int, hidden: Sequence[int], activation: Activation = "relu") -> 
 def conv(
     before: int, after: int, kernel: int, stride: int = 1, padding: int = 0, gain: float = math.sqrt(2)
 ) -> nn.Conv2d:
-    return initialized(nn.Conv2d(before, after, kernel, stride, padding), gain)
+    layer = initialized(nn.Conv2d(before, after, kernel, stride, padding), gain)
+    return layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class Residual(nn.Module):
@@ -41,12 +42,12 @@ class Residual(nn.Module):
         self.conv = conv(channels, channels, 3, padding=1, gain=0.7)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return torch.relu(maps + self.conv(maps))
+        return self.conv(maps).add_(maps).relu_()
 
 
-def channels_first(maps: Tensor) -> Tensor:
-    """[batch, row, column, channel] as convolutions take it. Only the strides change, which they like."""
-    return maps.permute(0, 3, 1, 2)
+def channels_last(maps: Tensor) -> Tensor:
+    """The same [batch, channel, row, column], in the order in memory that convolutions are fastest on."""
+    return maps.contiguous(memory_format=torch.channels_last)
 
 
 def flatten_map(maps: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The actor-critic network: any trunk, an optional recurrent core, and the heads."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,7 @@ class _Body(nn.Module):
     def __init__(self, trunk: nn.Module, blank: Tensors, settings: NetworkSettings) -> None:
         super().__init__()
         self.trunk = trunk.eval()
+        self.bf16 = False
         self.core: RecurrentCore | None = None
         if settings.core:
             size = self(blank, None, None)[0].vector.shape[1]
@@ -40,11 +42,15 @@ class _Body(nn.Module):
     def forward(
         self, inputs: Tensors, state: Tensor | None, starts: Tensor | None
     ) -> tuple[Features, Tensor | None]:
-        features = self.trunk(inputs)
+        device_type = next(iter(inputs.values())).device.type
+        with torch.autocast(device_type, torch.bfloat16) if self.bf16 else contextlib.nullcontext():
+            features = self.trunk(inputs)
         if isinstance(features, Tensor):
             features = Features(features)
         if not isinstance(features, Features) or features.vector.ndim != 2:
             raise InputError("run.model: a model must give a [batch, size] tensor, or Features with one")
+        if features.vector.dtype != torch.float32:
+            features = replace(features, vector=features.vector.float())
         if self.core is None:
             return features, None
         vector, state = self.core(features.vector, state, starts)
@@ -95,6 +101,11 @@ class Network(nn.Module):
         }
         policy = Policy(self.action_spec, outputs, inputs, self.usage)
         return Output(policy, self.value_head(critic_features.vector), state)
+
+    def set_precision(self, precision: str) -> None:
+        """With "bf16" the trunks multiply in it. Weights, heads and losses stay in fp32."""
+        for body in filter(None, (self.actor, self.critic)):
+            body.bf16 = precision == "bf16"
 
     def critic_parameters(self) -> Iterator[nn.Parameter]:
         """Those that only a separate critic has."""

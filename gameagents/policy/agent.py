@@ -66,7 +66,8 @@ class PolicyAgent(Agent):
             parameter.requires_grad_(name not in names)
         self.adapts = not any(name.startswith("preprocessor.") for name in names)
 
-    def to(self, device: torch.device) -> None:
+    def to(self, device: torch.device, precision: str = "fp32") -> None:
+        self.network.set_precision(precision)
         self.modules.to(device)
         self.device = device
 

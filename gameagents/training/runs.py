@@ -149,8 +149,8 @@ def _carry_out(
     session: Session, folder: RunFolder, record: dict[str, Any], callbacks: Sequence[Callback], progress: bool
 ) -> Run:
     config, tally, backend = session.config, session.tally, session.config.launch.backend
-    # The weights depend on the number of threads, so a resumed run must use the same.
-    config.values["run"]["threads"] = session.threads
+    # The weights depend on both, so a resumed run must use the same.
+    config.values["run"].update(threads=session.threads, precision=session.precision)
 
     def write_record(state: str) -> None:
         counts = {"steps": tally.steps, "episodes": tally.episodes, "seconds": tally.seconds}
@@ -194,7 +194,7 @@ def _describe(session: Session) -> dict[str, Any]:
         "seed": config.run.seed,
         "device": session.device.type,
         "threads": session.threads,
-        "precision": "fp32",
+        "precision": session.precision,
         "plugin_files": [path.name for path in config.registry.plugin_files],
         "versions": {
             "python": platform.python_version(),

@@ -9,7 +9,15 @@ import numpy as np
 from gameagents.agents import Agent
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
-from gameagents.devices import choose_device, default_threads, get_generators, set_generators, torch_settings
+from gameagents.devices import (
+    choose_device,
+    choose_precision,
+    keep_freed_memory,
+    default_threads,
+    get_generators,
+    set_generators,
+    torch_settings,
+)
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import open_games, read_interface
 from gameagents.envs.stepper import Stepper
@@ -30,6 +38,7 @@ class Session:
         self.threads = config.run.threads or default_threads()
         self._resources = resources
         self._games: Stepper | None = None
+        keep_freed_memory()
         with config.located():
             self.device = choose_device(config.run.device)
             resources.enter_context(
@@ -37,7 +46,9 @@ class Session:
             )
             self.agent: Agent = resolve(config.learner.agent)(read_interface(config), config)
             self._start_from_saved_agent(resuming)
-            self.agent.to(self.device)
+            self.precision = choose_precision(config.run.precision, self.device)
+            self.agent.to(self.device, self.precision)
+            resources.callback(self.agent.to, self.device)
             context, settings = Context(self.agent, config, self.games), config.settings(config.learner.name)
             self.learner: Algorithm = resolve(config.learner.build)(context, **settings)
 
