@@ -70,6 +70,10 @@ class Optimizer:
 
     def set_state(self, state: dict[str, Any]) -> None:
         groups = self._optimizer.state_dict()["param_groups"]
-        self._optimizer.load_state_dict(
-            {"state": {int(k): v for k, v in state.items()}, "param_groups": groups}
-        )
+        by_index = {int(index): values for index, values in state.items()}
+        self._optimizer.load_state_dict({"state": by_index, "param_groups": groups})
+        # Fused optimisers walk raw memory, so their moments must be laid out as the weights are.
+        for parameter, values in self._optimizer.state.items():
+            for key, value in values.items():
+                if isinstance(value, Tensor) and value.ndim > 1 and value.shape == parameter.shape:
+                    values[key] = torch.empty_like(parameter).copy_(value)

@@ -16,7 +16,15 @@ from gameagents.errors import InputError
 from gameagents.limits import Range, Width
 from gameagents.models.encoding import EntryEncoder
 from gameagents.models.features import Features
-from gameagents.models.layers import Residual, channels_last, conv, dense, flatten_map, initialized
+from gameagents.models.layers import (
+    Residual,
+    channels_last,
+    conv,
+    dense,
+    flatten_map,
+    initialized,
+    wide_dense,
+)
 from gameagents.specs import ActionSpec, Entry, Image, Layers, ObservationSpec, Point, Vector
 
 
@@ -137,7 +145,7 @@ class FullyConv(nn.Module):
             else _Tower(entry, stride, max(1, channels // 4), 0, 0)
             for name, entry in spatial.items()
         )
-        self.dense = dense(sum(tower.size for tower in self.towers) + self.vectors.size, [hidden])  # type: ignore[misc]
+        self.dense = wide_dense(sum(tower.size for tower in self.towers) + self.vectors.size, hidden)  # type: ignore[misc]
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         vectors = self.vectors(observation)

@@ -80,6 +80,8 @@ class _MapHead(nn.Module):
             self.mix = initialized(nn.Linear(channels, channels))
             self.place = nn.Parameter(torch.randn(rows, columns, channels) * 0.3)
         self.out = initialized(nn.Linear(channels, math.prod(self._cell)), _POLICY_GAIN)
+        # Added to the weights of each pixel, so that what is learnt of one holds for its whole cell.
+        self.shared = nn.Parameter(torch.zeros(channels))
 
     def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
         cells = features.maps[str(self._head.over)].permute(0, 2, 3, 1).float()
@@ -87,7 +89,8 @@ class _MapHead(nn.Module):
         if shifts := [layer(source) for layer, source in sources if layer is not None]:
             cells = torch.relu(self.mix(cells) + self.place + sum(shifts[1:], shifts[0])[:, None, None])
         _, rows, columns, _ = cells.shape
-        pixels = self.out(cells).unflatten(3, self._cell).transpose(2, 3)
+        pixels = functional.linear(cells, self.out.weight + self.shared, self.out.bias)
+        pixels = pixels.unflatten(3, self._cell).transpose(2, 3)
         pixels = pixels.reshape(-1, rows * self._cell[0], columns * self._cell[1])
         return pixels[:, : self._head.height, : self._head.width].flatten(1)
 

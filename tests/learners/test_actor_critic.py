@@ -1,0 +1,183 @@
+import numpy as np
+import pytest
+import torch
+
+import gameagents
+from gameagents.learners.rollout import Collector
+from gameagents.models.heads import ValueHead
+
+
+def collect(session, length):
+    return Collector(session.agent, session.games()).collect(length)
+
+
+def value_at(agent, observation):
+    return agent.think({"observation": torch.tensor([[float(observation)]])}, {}).value.item()
+
+
+@pytest.mark.parametrize(
+    "learner, settings",
+    [
+        ("ppo", {"ppo.rollout_steps": 8, "ppo.epochs": 2, "ppo.minibatches": 2}),
+        ("a2c", {"a2c.rollout_steps": 3, "a2c.returns": "n_step", "network.critic": "separate"}),
+    ],
+)
+def test_each_learner_solves_a_masked_multi_head_task(train, learner, settings):
+    small = {
+        "fully_conv.stride": 2,
+        "fully_conv.channels": 8,
+        "fully_conv.blocks": 1,
+        "fully_conv.hidden": 32,
+    }
+    settings = (
+        settings | small | {"learner.learning_rate": 0.01, "learner.discount": 0.1, "run.target_return": 2.8}
+    )
+    run = train("errands", settings, model="fully_conv", learner=learner, steps=30_000, num_envs=32)
+    assert gameagents.evaluate(run.agent, greedy=True).mean_return > 2.7
+
+
+@pytest.mark.parametrize(
+    "settings, value",
+    [({}, 10), ({"counter.timeout": False}, 2.63), ({"learner.bootstrap_time_limits": False}, 2.63)],
+)
+def test_a_time_limit_is_not_game_over(train, settings, value):
+    # Blind to the time, and with no bootstrap at the end, the value is the mean of the five returns.
+    base = {"counter.timeout": True, "counter.blind": True, "learner.discount": 0.9, "learner.gae_lambda": 1}
+    base |= {"learner.rollout_steps": 10, "learner.learning_rate": 0.03, "ppo.minibatches": 1}
+    assert value_at(train("counter", base | settings, steps=1200).agent, 0) == pytest.approx(value, rel=0.05)
+
+
+def test_truncation_bootstraps_from_the_final_observation(session):
+    opened = session("counter", {"counter.timeout": True}, num_envs=1)
+    rollout = collect(opened, 7)
+    expected = [value_at(opened.agent, time) for time in (1, 2, 3, 4, 5, 1, 2)]
+    assert rollout.next_value[:, 0].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_advantages_do_not_cross_episodes_and_the_last_step_counts(session):
+    advantages = []
+    for first_reward in (0, 1000):
+        opened = session(
+            "counter", {"counter.timeout": True, "counter.first_reward": first_reward}, num_envs=1
+        )
+        advantages.append(opened.learner.advantages(collect(opened, 6))[:, 0])
+    assert (advantages[1] - advantages[0])[1:].tolist() == pytest.approx([0, 0, 0, 0, 1000])
+
+
+def test_rewards_are_clipped_for_learning_and_not_in_the_score(session):
+    opened = session("counter", {"counter.reward": 50, "counter.length": 1, "ppo.reward_clip": 2})
+    rollout = collect(opened, 1)
+    assert (opened.learner.advantages(rollout) + rollout.value)[0, 0] == pytest.approx(2)
+    assert opened.learner.advance(0).episodes[0].score == 50
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_no_step_leads_from_a_final_observation_to_a_reset(session, mode):
+    opened = session("counters", {"counters.mode": mode}, num_envs=2)
+    rollout = collect(opened, 12)
+    for game, length in enumerate((2, 3)):
+        valid = rollout.valid[:, game]
+        seen = rollout.inputs["observation"][valid, game, 0].tolist()
+        assert len(seen) >= 8 and seen == [time % length for time in range(len(seen))]
+        assert rollout.goes_on[valid, game].tolist() == [time < length - 1 for time in seen]
+    assert set(opened.games().pop_episodes()) == {(2, 2), (3, 3)}
+    assert not opened.learner.advantages(rollout)[~rollout.valid].any()
+
+
+@pytest.mark.parametrize("core", [None, "lstm", "gru"])
+@pytest.mark.parametrize("critic", ["shared", "separate"])
+def test_the_update_sees_the_policy_that_acted(session, core, critic):
+    settings = {
+        "network.core": core,
+        "network.critic": critic,
+        "ppo.learning_rate": 0,
+        "ppo.rollout_steps": 5,
+    }
+    opened = session("errands", settings | {"ppo.clip": 1e-4, "ppo.epochs": 1}, num_envs=6)
+    for head in opened.agent.network.heads:
+        torch.nn.init.normal_(head.out.weight)
+    for _ in range(2):
+        metrics = opened.learner.advance(0).metrics
+        assert metrics["kl"] < 1e-7 and metrics["clip_fraction"] == 0 and metrics["entropy"] > 0
+
+
+@pytest.mark.parametrize("learner", ["a2c", "ppo"])
+@pytest.mark.parametrize("num_envs, rollout_steps, reward", [(1, 1, 1), (3, 7, 0), (3, 7, 1e7)])
+def test_degenerate_batches_give_finite_updates(session, learner, num_envs, rollout_steps, reward):
+    settings = {"learner.rollout_steps": rollout_steps, "counter.length": 1, "counter.reward": reward}
+    opened = session("counter", settings, learner=learner, num_envs=num_envs)
+    for _ in range(3):
+        advance = opened.learner.advance(0)
+        assert advance.steps == num_envs * rollout_steps and np.isfinite(list(advance.metrics.values())).all()
+
+
+def test_gradients_in_parts_add_up_to_the_whole(train):
+    settings = {"a2c.optimizer": "sgd", "a2c.learning_rate": 0.1}
+    whole = train("errands", settings, learner="a2c", steps=16).agent.weights()
+    parts = train("errands", settings | {"a2c.samples_at_once": 5}, learner="a2c", steps=16).agent.weights()
+    for name, array in whole.items():
+        np.testing.assert_allclose(parts[name], array, atol=1e-6)
+
+
+def test_the_kl_limit_ends_an_update(session):
+    steps = []
+    for limit in (None, 1e-9):
+        learner = session("errands", {"ppo.max_kl": limit}).learner
+        learner.advance(0)
+        steps.append(int(learner.get_state()["optimizer"]["0"]["step"]))
+    assert steps == [16, 1]
+
+
+def test_a_separate_critic_has_its_own_rate(session):
+    settings = {"network.critic": "separate", "ppo.critic_learning_rate": 0, "ppo.optimizer": "RMSProp"}
+    opened = session("errands", settings)
+    before = {name: array.copy() for name, array in opened.agent.weights().items()}
+    opened.learner.advance(0)
+    changed = {
+        name.split(".")[1] for name, array in opened.agent.weights().items() if (array != before[name]).any()
+    }
+    assert "actor" in changed and "critic" not in changed
+
+
+def test_gradients_are_clipped(session):
+    settings = {
+        "a2c.optimizer": "sgd",
+        "a2c.learning_rate": 1,
+        "a2c.max_grad_norm": 0.01,
+        "a2c.normalize_returns": False,
+    }
+    opened = session("counter", settings, learner="a2c")
+    flat = lambda: torch.nn.utils.parameters_to_vector(opened.agent.network.parameters()).detach()  # noqa: E731
+    before = flat()
+    assert opened.learner.advance(0).metrics["grad_norm"] > 0.1
+    assert (flat() - before).norm() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_rescaling_the_critic_keeps_its_predictions():
+    head, vector, returns = ValueHead(4), torch.randn(5, 4), 100 + 7 * torch.randn(2, 50)
+    before = head.to_returns(head(vector))
+    for batch in returns:
+        head.adapt(batch)
+    torch.testing.assert_close(head.to_returns(head(vector)), before, atol=1e-3, rtol=0)
+    torch.testing.assert_close((head.std, head.mean), torch.std_mean(returns, correction=0))
+
+
+def test_rollouts_grow_when_a_game_allows_few_environments(session):
+    opened = session("scarce", {"ppo.rollout_steps": 4}, num_envs=8)
+    assert (opened.games().batch.size, opened.learner.advance(0).steps) == (2, 32)
+
+
+@pytest.mark.parametrize(
+    "settings, complaint",
+    [
+        ({"ppo.optimizer": "adamm"}, "Did you mean 'adam'"),
+        ({"ppo.optimizer_options": {"beta": 1}}, "Did you mean 'betas'"),
+        ({"ppo.optimizer_options": {"eps": -1}}, "epsilon"),
+        ({"ppo.critic_learning_rate": 0.1}, "network.critic"),
+        ({"run.model": "fully_conv"}, "needs layers"),
+    ],
+)
+def test_combinations_that_cannot_work_are_refused_at_the_start(train, workdir, settings, complaint):
+    with pytest.raises(gameagents.InputError, match=complaint):
+        train("counter", settings)
+    assert not list(workdir.iterdir())

@@ -1,0 +1,142 @@
+import math
+
+import pytest
+import torch
+from torch.nn import functional
+
+from gameagents.config.sections import NetworkSettings
+from gameagents.models import FeatureEncoder, Features
+from gameagents.models.fully_conv import FullyConv, PaperFullyConv, PatchStem
+from gameagents.models.general import atari_net, auto, cnn, mlp, text
+from gameagents.models.heads import build_head
+from gameagents.models.network import Network
+from gameagents.specs import (
+    ActionSpec,
+    Boolean,
+    Categorical,
+    Entities,
+    Feature,
+    Image,
+    Layers,
+    Point,
+    Real,
+    Tokens,
+    Vector,
+)
+
+FEATURES = (
+    Feature("side", 3, categorical=True),
+    Feature("health", 10),
+    Feature("type", 500, categorical=True),
+    Feature("minerals", 99, logarithmic=True),
+)
+OBSERVATION = {
+    "screen": Layers(FEATURES, 18, 21),
+    "minimap": Layers(FEATURES[:1], 8, 8),
+    "camera": Image(40, 44, 3),
+    "player": Vector(4, FEATURES),
+    "units": Entities(5, FEATURES),
+    "chat": Tokens(6, 30),
+}
+ACTION = ActionSpec(
+    {
+        "kind": Categorical(3),
+        "screen": Point(18, 21, over="screen"),
+        "minimap": Point(8, 8, over="minimap", mask="mask", given="kind"),
+        "keys": Boolean(2),
+        "aim": Real((-1, 0), (1, 5)),
+    }
+)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def observations(rows):
+    return {name: torch.randint(3, (rows, *entry.shape)) for name, entry in OBSERVATION.items()}
+
+
+def test_features_are_scaled_one_hot_or_embedded():
+    encoder = FeatureEncoder(FEATURES)
+    encoded = encoder(torch.tensor([[2, 5, 317, 9]]))[0].tolist()
+    assert encoded == pytest.approx(
+        [0.5, math.log(10) / math.log(100), 0, 0, 1, *encoder.tables[0].weight[317].tolist()]
+    )
+
+
+@pytest.mark.parametrize("height, width, stride, share_lit", [(8, 12, 4, 0.02), (7, 5, 3, 0.5), (4, 4, 1, 0)])
+def test_the_stem_that_skips_empty_patches_equals_a_convolution(height, width, stride, share_lit):
+    stem = PatchStem(Layers(FEATURES, height, width), stride, 6)
+    torch.nn.init.normal_(stem.linear.bias)
+    layers = torch.randint(3, (5, 4, height, width)) * (torch.rand(5, 4, height, width) < share_lit)
+    padded = functional.pad(stem.encoder(layers), (0, -width % stride, 0, -height % stride))
+    expected = functional.conv2d(
+        padded, stem.linear.weight.view(6, -1, stride, stride), stem.linear.bias, stride
+    )
+    found = stem(layers).permute(0, 3, 1, 2)
+    torch.testing.assert_close(found, expected)
+    gradients = (
+        torch.autograd.grad(output.square().sum(), list(stem.parameters())) for output in (found, expected)
+    )
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+
+def test_each_cell_of_a_map_gives_the_logits_of_its_own_pixels():
+    maps = torch.zeros(1, 1, 5, 6)
+    maps[0, 0, 1, 5] = 1
+    features = Features(torch.zeros(1, 2), {"screen": maps})
+    logits = build_head("screen", ACTION, features, NetworkSettings())(features, None)
+    assert logits.view(18, 21).nonzero().tolist() == [[row, 20] for row in range(4, 8)]
+
+
+@pytest.mark.parametrize("build", [FullyConv, PaperFullyConv, atari_net, auto, cnn, mlp, text])
+@pytest.mark.parametrize("core, precision", [(None, "bf16"), ("lstm", "fp32"), ("gru", "fp32")])
+def test_every_model_trains_every_weight_with_every_kind_of_head(build, core, precision):
+    settings = NetworkSettings(core=core, core_size=8, bounded_actions="beta" if core else "gaussian")
+    sizes = {"hidden": 16} if build is PaperFullyConv else {}
+    network = Network(lambda: build(OBSERVATION, ACTION, **sizes), observations(1), ACTION, settings)
+    network.set_precision(precision)
+    inputs = observations(6) | {"mask": torch.rand(6, 3, 64) < 0.5}
+    memory = (torch.randn(2, network.state_size), torch.zeros(3, 2, dtype=torch.bool)) if core else ()
+    policy, value, _ = network(inputs, *memory)
+    actions = {name: action.detach() for name, action in policy.choose().items()}
+    assert inputs["mask"][range(6), actions["kind"], actions["minimap"]].all()
+    (policy.log_prob(actions) + value).sum().backward()
+    assert all(weight.grad.isfinite().all() for weight in network.parameters())
+
+
+def test_the_papers_form_has_the_papers_layers():
+    spec = {"screen": Layers(FEATURES, 8, 8), "minimap": Layers(FEATURES, 8, 8), "player": Vector(11)}
+    model = PaperFullyConv(spec, ActionSpec())
+    convolutions = [
+        (m.out_channels, m.kernel_size[0], m.stride[0])
+        for m in model.modules()
+        if isinstance(m, torch.nn.Conv2d)
+    ]
+    features = model({name: torch.ones(1, *entry.shape) for name, entry in spec.items()})
+    assert convolutions == [(16, 5, 1), (32, 3, 1)] * 2
+    assert features.vector.shape == (1, 256) and features.maps["screen"].shape == (1, 32 + 32 + 11, 8, 8)
+
+
+@pytest.mark.parametrize("core", ["lstm", "gru"])
+def test_a_core_remembers_within_an_episode_and_not_across_two(core):
+    spec = {"x": Vector(2)}
+    network = Network(lambda: mlp(spec, ACTION), {"x": torch.zeros(1, 2)}, ACTION, NetworkSettings(core=core))
+    inputs = torch.randn(4, 2, requires_grad=True)
+    value = network(
+        {"x": inputs}, torch.zeros(1, network.state_size), torch.tensor([[1], [0], [1], [0]]).bool()
+    ).value
+    value[3].backward()
+    assert inputs.grad.any(1).tolist() == [False, False, True, True]
+
+
+def test_padding_of_text_and_entities_is_ignored():
+    model = auto({name: OBSERVATION[name] for name in ("units", "chat")}, ACTION)
+    units = torch.tensor([[[1, 2, 3, 4], [2, 0, 9, 1]] + [[0, 0, 0, 0]] * 3])
+    chat = torch.tensor([[4, 7, 0, 0, 0, 0]])
+    before = model({"units": units, "chat": chat}).vector
+    units[0, 2:, 1:] = 5
+    model.branches[1].places.data[2:] += 1
+    torch.testing.assert_close(model({"units": units.flip(1), "chat": chat}).vector, before)
