@@ -3,6 +3,8 @@
 The names here, with the unit types in `gameagents_sc2.units`, are the public interface.
 """
 
+from typing import Any
+
 from gameagents_sc2 import units
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.registration import scenario_game
@@ -15,6 +17,7 @@ __all__ = [
     "Defaults",
     "Either",
     "Points",
+    "Pysc2Agent",
     "Ring",
     "Scenario",
     "Spawn",
@@ -24,3 +27,12 @@ __all__ = [
     "scenario_game",
     "units",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """Importing this package must not import pysc2."""
+    if name != "Pysc2Agent":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from gameagents_sc2.game.agent import Pysc2Agent
+
+    return Pysc2Agent

@@ -1,5 +1,7 @@
 """Finds StarCraft II and its maps, where pysc2 would."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from gameagents.errors import InputError
@@ -8,6 +10,9 @@ from gameagents_sc2.compat import parse_flags
 # isort: split
 from pysc2 import maps, run_configs
 from pysc2.lib.sc_process import SC2LaunchError
+
+# The data version with which the simulator's server answers a ping.
+STAND_IN_VERSION = "gameagents-simulator"
 
 INSTALL_HELP = (
     "Install it as https://github.com/Blizzard/s2client-proto#downloads describes, "
@@ -36,10 +41,15 @@ def find_installation() -> Any:
     return config if isinstance(config, run_configs.platforms.LocalBase) else None
 
 
+def program_of(installation: Any) -> Path:
+    build = f"Base{installation.version.build_version:05}"
+    return Path(installation.data_dir, "Versions", build, installation._exec_name)
+
+
 def has_map(config: Any, name: str) -> bool:
     try:
         maps.get(name).data(config)
-    except ValueError:
+    except (ValueError, TypeError):  # The file is absent, or the map exists only on Battle.net.
         return False
     return True
 
@@ -54,6 +64,8 @@ def require_game(map_name: str, version: str | None) -> None:
         raise InputError(
             f"sc2.backend: {map_name} is set to run on StarCraft II, which was not found. {INSTALL_HELP}"
         )
+    if isinstance(config, run_configs.platforms.LocalBase) and not os.access(program_of(config), os.X_OK):
+        raise InputError(f"sc2.backend: {program_of(config)} cannot be run; see `gameagents doctor`")
     if map_name not in map_names():
         raise InputError(f"sc2.backend: pysc2 has no map {map_name}, so only 'sim' can play it")
     if not has_map(config, map_name):

@@ -1,0 +1,1 @@
+"""Speaks the game's protocol over the simulator, so that real pysc2 can drive it."""

@@ -25,6 +25,10 @@ from gameagents_sc2.sim.terrain import clamp, gap, length
 _LEAST_DAMAGE = 0.5
 _RANGE_SLOP = 1.0
 _HELP_RADIUS = 4.0
+_HELP_LOOPS = 2 * LOOPS_PER_SECOND
+# How often an idle unit looks round. No figure is published: this one is fitted to the real game's
+# scores of pysc2's script and of random play on DefeatRoaches.
+_LOOK_LOOPS = 28
 _LEASH = 21.0
 _SHORTEST_DELAY, _LONGEST_DELAY = -0.0625 * LOOPS_PER_SECOND, 0.125 * LOOPS_PER_SECOND
 _TURN_PER_LOOP = math.radians(1000) / LOOPS_PER_SECOND
@@ -35,23 +39,27 @@ def choose_foe(game: Game, unit: Unit) -> int:
     """Keep a foe that is in range. Else take the nearest in scan range, or go on with the chase."""
     kind, census = game.rules.kinds[unit.kind], game.census
     foe = int(unit.foe)
-    least = kind.range if unit.order == HOLD else kind.scan_range
     if foe != NOBODY:
-        distance = gap(game, unit, game.units[foe])
-        if distance <= kind.range or unit.wind_up > 0:
+        if unit.wind_up > 0 or gap(game, unit, game.units[foe]) <= kind.range:
             return foe
         strayed = unit.order == IDLE and length(unit.x - unit.origin_x, unit.y - unit.origin_y) > _LEASH
         if unit.order == HOLD or strayed or game.units[foe].hidden:
             foe = NOBODY
-        least = min(least, distance)
+    elif unit.order == IDLE:
+        if not unit.alert and (game.status.loop + unit.serial) % _LOOK_LOOPS:
+            return NOBODY
+        unit.alert = False
+        foe, unit.provoker = int(unit.provoker), NOBODY
     if kind.damage == 0 or (unit.role == WORKER and unit.order == IDLE):
         return foe
+    least = kind.range if unit.order == HOLD else kind.scan_range
     for index in range(census.enemy_count if unit.side == SELF else census.own_count):
         other = game.units[census.enemies[index] if unit.side == SELF else census.own[index]]
+        # No part of a footprint is further from its centre than one and a half radii.
         reach = least + unit.radius + 1.5 * other.radius
         if (unit.x - other.x) ** 2 + (unit.y - other.y) ** 2 < reach * reach and not other.hidden:
             distance = gap(game, unit, other)
-            if distance < least:
+            if distance <= least:
                 foe, least = other.slot, distance
     return foe
 
@@ -120,24 +128,22 @@ def land_missiles(game: Game) -> None:
         victim = game.units[missile.target]
         victim.health -= missile.damage
         if missile.shooter != NOBODY and game.units[missile.shooter].side != victim.side:
-            _call_for_help(game, victim, missile.shooter)
+            _raise_alarm(game, victim, missile.shooter)
     status.missile_count = flying
 
 
 @compiled
-def _call_for_help(game: Game, victim: Unit, attacker: int) -> None:
-    """The victim, and the idle army around it, turn on the attacker."""
+def _raise_alarm(game: Game, victim: Unit, attacker: int) -> None:
+    """The victim will turn on the attacker. So will the idle army around it, if it may call again."""
+    calls = game.status.loop >= victim.next_call
+    if calls:
+        victim.next_call = game.status.loop + _HELP_LOOPS
     for index in range(game.census.actor_count):
         unit = game.units[game.census.actors[index]]
-        free = unit.side == victim.side and unit.order == IDLE and unit.foe == NOBODY
-        willing = unit.role == ARMY or unit.slot == victim.slot
-        if (
-            free
-            and willing
-            and game.rules.kinds[unit.kind].damage > 0
-            and gap(game, unit, victim) <= _HELP_RADIUS
-        ):
-            unit.foe = attacker
+        if unit.side == victim.side and unit.order == IDLE and unit.foe == NOBODY:
+            helps = calls and unit.role == ARMY and gap(game, unit, victim) <= _HELP_RADIUS
+            if (helps or unit.slot == victim.slot) and game.rules.kinds[unit.kind].damage > 0:
+                unit.provoker = attacker
 
 
 @compiled

@@ -58,10 +58,25 @@ def is_inside(frame: Record, x: float, y: float) -> bool:
 
 
 @compiled
+def disc_columns(frame: Record, x: float, y: float, radius: float, row: int) -> tuple[int, int]:
+    """The first and last pixel of a row whose centre lies in a disc at (x, y) in the image.
+
+    However small the disc is, it has the pixel that it stands in.
+    """
+    first, last = 0, -1
+    squared = radius * radius - ((row + 0.5 - y) / frame.y_scale) ** 2
+    if squared >= 0:
+        reach = math.sqrt(squared) * frame.x_scale
+        first, last = math.ceil(x - reach - 0.5), math.floor(x + reach - 0.5)
+    if math.floor(y) == row and first > last:
+        first = last = math.floor(x)
+    return max(first, 0), min(last, frame.width - 1)
+
+
+@compiled
 def covers(frame: Record, x: float, y: float, radius: float, column: int, row: int) -> bool:
-    """Whether a disc at (x, y) in the image is drawn on a pixel. It always has the one that it stands in."""
-    dx, dy = (column + 0.5 - x) / frame.x_scale, (row + 0.5 - y) / frame.y_scale
-    return dx * dx + dy * dy <= radius * radius or (math.floor(x) == column and math.floor(y) == row)
+    first, last = disc_columns(frame, x, y, radius, row)
+    return first <= column <= last
 
 
 @compiled

@@ -3,13 +3,13 @@
 import numpy as np
 
 from gameagents_sc2.sim.calls import perform
-from gameagents_sc2.sim.commands import offered
+from gameagents_sc2.sim.commands import cast, offered
 from gameagents_sc2.sim.jit import compiled, kernel
 from gameagents_sc2.sim.layers import draw_layers
 from gameagents_sc2.sim.listing import describe_player, list_units
 from gameagents_sc2.sim.loop import begin_episode, is_over, run_loop
 from gameagents_sc2.sim.roster import take_census
-from gameagents_sc2.sim.state import Record
+from gameagents_sc2.sim.state import Game, Record
 
 Array = np.ndarray
 
@@ -30,6 +30,11 @@ def recount(world: Array) -> None:
 def act(world: Array, games: Array, view: Record, functions: Array, calls: Array, results: Array) -> None:
     for row in range(len(games)):
         results[row] = perform(world[games[row]], view, functions[calls[row].function], calls[row])
+
+
+@kernel
+def command(game: Game, ability: int, target: int, x: float, y: float, queued: bool) -> int:
+    return cast(game, ability, target, x, y, queued)
 
 
 @kernel

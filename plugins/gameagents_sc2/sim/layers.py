@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gameagents_sc2.sim.geometry import covers, height_rank, to_image, to_world
+from gameagents_sc2.sim.geometry import disc_columns, height_rank, to_image, to_world
 from gameagents_sc2.sim.jit import compiled
 from gameagents_sc2.sim.listing import buff_of, count_orders, owner_of
 from gameagents_sc2.sim.state import GEYSER, MINERALS, Game, Record, Unit
@@ -117,17 +117,21 @@ def _draw_unit(game: Game, frame: Record, unit: Unit, codes: np.ndarray, out: np
     x, y = to_image(game, frame, unit)
     x_reach, y_reach = unit.radius * frame.x_scale, unit.radius * frame.y_scale
     for row in range(max(math.floor(y - y_reach), 0), min(math.floor(y + y_reach) + 1, frame.height)):
-        for column in range(max(math.floor(x - x_reach), 0), min(math.floor(x + x_reach) + 1, frame.width)):
-            covered = covers(frame, x, y, unit.radius, column, row)
-            for layer in range(len(codes)):
-                code = codes[layer]
-                if code == _DENSITY_AA:
-                    share = max(_coverage(x - column, y - row, x_reach, y_reach), covered)
+        first, last = disc_columns(frame, x, y, unit.radius, row)
+        for layer in range(len(codes)):
+            code = codes[layer]
+            if code == _DENSITY_AA:
+                for column in range(
+                    max(math.floor(x - x_reach), 0), min(math.floor(x + x_reach) + 1, frame.width)
+                ):
+                    share = max(_coverage(x - column, y - row, x_reach, y_reach), first <= column <= last)
                     out[layer, row, column] = min(out[layer, row, column] + share, 255)
-                elif covered and code == _DENSITY:
-                    out[layer, row, column] = min(out[layer, row, column] + 1, 255)
-                elif covered and code > _CAMERA:
-                    out[layer, row, column] = _unit_value(game, unit, code)
+            elif code > _CAMERA and first <= last:
+                value = 1 if code == _DENSITY else _unit_value(game, unit, code)
+                # Unsigned, so that numba adds no test for a negative index.
+                for pixel in range(np.uint64(first), np.uint64(last + 1)):
+                    below = min(out[layer, row, pixel], 254) if code == _DENSITY else 0
+                    out[layer, row, pixel] = below + value
 
 
 @compiled

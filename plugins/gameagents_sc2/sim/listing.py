@@ -7,10 +7,22 @@ import numpy as np
 from gameagents_sc2.sim.abilities import IDLE, TRAIN_SCV
 from gameagents_sc2.sim.geometry import is_inside, to_image
 from gameagents_sc2.sim.jit import compiled
-from gameagents_sc2.sim.mining import FIELD_RANGE, count_harvesters, is_harvestable, is_home
+from gameagents_sc2.sim.mining import FIELD_RANGE, count_harvesters, is_harvestable, is_home, workplace
 from gameagents_sc2.sim.roster import product_of, supply_used
 from gameagents_sc2.sim.selection import is_idle_worker
-from gameagents_sc2.sim.state import ENEMY, GEYSER, MINERALS, REFINERY, SCV, SELF, Game, Record, Unit
+from gameagents_sc2.sim.state import (
+    ENEMY,
+    GEYSER,
+    MINERALS,
+    NOBODY,
+    REFINERY,
+    SCV,
+    SELF,
+    WORKER,
+    Game,
+    Record,
+    Unit,
+)
 from gameagents_sc2.sim.terrain import is_shown, length
 
 PLAYER_ID, ENEMY_ID, NEUTRAL_ID = 1, 2, 16
@@ -44,6 +56,11 @@ def first_order(game: Game, unit: Unit) -> int:
 
 
 @compiled
+def _is_field_of(home: Unit, unit: Unit) -> bool:
+    return unit.role == MINERALS and length(unit.x - home.x, unit.y - home.y) <= FIELD_RANGE
+
+
+@compiled
 def harvesters(game: Game, unit: Unit) -> tuple[int, int]:
     """How many workers a command centre or a refinery has, and how many it should have."""
     assigned = ideal = 0
@@ -51,14 +68,11 @@ def harvesters(game: Game, unit: Unit) -> tuple[int, int]:
         assigned, ideal = count_harvesters(game, unit), _WORKERS_PER_REFINERY
     elif is_home(unit):
         for slot in range(game.status.slots):
-            field = game.units[slot]
-            if (
-                field.alive
-                and field.role == MINERALS
-                and length(field.x - unit.x, field.y - unit.y) <= FIELD_RANGE
-            ):
-                assigned += count_harvesters(game, field)
-                ideal += _WORKERS_PER_FIELD
+            other = game.units[slot]
+            field = workplace(other) if other.role == WORKER else slot
+            if other.alive and field != NOBODY and _is_field_of(unit, game.units[field]):
+                assigned += other.role == WORKER
+                ideal += _WORKERS_PER_FIELD * (other.role == MINERALS)
     return assigned, ideal
 
 
@@ -75,7 +89,7 @@ def describe_player(game: Game, out: np.ndarray) -> None:
 
 @compiled
 def list_units(game: Game, screen: Record, order_ids: np.ndarray, out: np.ndarray) -> None:
-    """Fill rows with the columns of `interface.unit_features`. `order_ids` has pysc2's id for each ability."""
+    """Fill rows with the columns of `interface.unit_features`. `order_ids` is by ability."""
     count = 0
     for slot in range(game.status.slots):
         unit = game.units[slot]

@@ -62,10 +62,10 @@ def run_loop(game: Game) -> None:
         else:
             unit.speed = 0.0
     resolve_collisions(game)
-    if census.obstacles:
-        for slot in range(status.slots):
-            if game.units[slot].alive and game.units[slot].training:
-                train(game, game.units[slot])
+    for index in range(census.producer_count):
+        structure = game.units[census.producers[index]]
+        if structure.training:
+            train(game, structure)
     land_missiles(game)
     _collect_pickups(game)
     bury_dead(game)
@@ -86,7 +86,7 @@ def _obey(game: Game, unit: Unit) -> bool:
     order = unit.order
     if order == IDLE and unit.queued:
         return True
-    if order == IDLE or order == HOLD or order == PATROL or order == ATTACK:
+    if order in (IDLE, HOLD, PATROL, ATTACK):
         if unit.target != NOBODY and not is_shown(game, game.units[unit.target]):
             unit.target = NOBODY
         unit.foe = choose_foe(game, unit) if unit.target == NOBODY else unit.target
@@ -103,7 +103,7 @@ def _obey(game: Game, unit: Unit) -> bool:
             if patient != NOBODY:
                 begin_order(game, unit, REPAIR, patient, unit.x, unit.y)
             return False
-    if order == MOVE or order == PATROL or order == ATTACK:
+    if order in (MOVE, PATROL, ATTACK):
         return _travel(game, unit)
     if order == GATHER:
         return gather(game, unit)

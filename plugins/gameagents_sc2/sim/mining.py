@@ -30,12 +30,15 @@ def is_harvestable(unit: Unit) -> bool:
 
 
 @compiled
+def workplace(worker: Unit) -> int:
+    return worker.target if worker.order == GATHER else worker.source if worker.order == RETURN else NOBODY
+
+
+@compiled
 def count_harvesters(game: Game, source: Unit) -> int:
     count = 0
     for index in range(game.census.actor_count):
-        worker = game.units[game.census.actors[index]]
-        gathering = worker.order == GATHER and worker.target == source.slot
-        count += gathering or (worker.order == RETURN and worker.source == source.slot)
+        count += workplace(game.units[game.census.actors[index]]) == source.slot
     return count
 
 

@@ -7,6 +7,7 @@ from gameagents_sc2.sim.jit import compiled
 from gameagents_sc2.sim.orders import begin_order, clear_queue, leave_workplace, pay
 from gameagents_sc2.sim.state import (
     ARMY,
+    BARRACKS,
     COMMAND_CENTER,
     ENEMY,
     MAP_SIZE,
@@ -36,7 +37,9 @@ def take_census(game: Game) -> None:
     census = game.census
     census.kinds_alive = census.obstacles = census.army = census.workers = census.depots = 0
     census.army_supply = census.worker_supply = census.supply_cap = 0
-    census.actor_count = census.own_count = census.enemy_count = census.pickup_count = 0
+    census.actor_count = census.own_count = census.enemy_count = census.pickup_count = (
+        census.producer_count
+    ) = 0
     for row in range(MAP_SIZE):
         game.status.blocked[row] = 0
     for slot in range(game.status.slots):
@@ -59,11 +62,11 @@ def take_census(game: Game) -> None:
         elif unit.side == SELF:
             census.own[census.own_count] = slot
             census.own_count += 1
-            _count_supply(game, unit)
+            _count_own(game, unit)
 
 
 @compiled
-def _count_supply(game: Game, unit: Unit) -> None:
+def _count_own(game: Game, unit: Unit) -> None:
     census, kind = game.census, game.rules.kinds[unit.kind]
     if unit.role == ARMY:
         census.army += 1
@@ -73,6 +76,8 @@ def _count_supply(game: Game, unit: Unit) -> None:
         census.worker_supply += kind.supply_used
     elif unit.progress >= 1:
         census.supply_cap = min(census.supply_cap + kind.supply_given, MAX_SUPPLY)
+        census.producers[census.producer_count] = unit.slot
+        census.producer_count += unit.kind == COMMAND_CENTER or unit.kind == BARRACKS
         census.depots += unit.kind == SUPPLY_DEPOT
 
 
@@ -86,8 +91,8 @@ def product_of(structure: Unit) -> int:
 def supply_used(game: Game) -> int:
     """Units count from the moment at which their training starts."""
     used = game.census.army_supply + game.census.worker_supply
-    for index in range(game.census.own_count):
-        unit = game.units[game.census.own[index]]
+    for index in range(game.census.producer_count):
+        unit = game.units[game.census.producers[index]]
         if unit.supply_taken:
             used += game.rules.kinds[product_of(unit)].supply_used
     return used
@@ -137,7 +142,7 @@ def create_unit(game: Game, kind_index: int, side: int, x: float, y: float) -> i
     unit.alive, unit.slot, unit.serial = True, slot, status.serial
     unit.kind, unit.side, unit.role, unit.radius = kind_index, side, kind.role, kind.radius
     unit.health, unit.contents, unit.progress, unit.facing_y = kind.health, kind.contents, 1.0, -1.0
-    unit.target = unit.foe = unit.source = unit.occupant = NOBODY
+    unit.target = unit.foe = unit.provoker = unit.source = unit.occupant = NOBODY
     unit.x, unit.y = x, y
     return slot
 
@@ -169,6 +174,8 @@ def remove_unit(game: Game, unit: Unit) -> None:
 def _forget(game: Game, unit: Unit, gone: Unit) -> None:
     if unit.foe == gone.slot:
         unit.foe, unit.wind_up = NOBODY, 0.0
+    if unit.provoker == gone.slot:
+        unit.provoker = NOBODY
     if unit.source == gone.slot:
         unit.source = NOBODY
     if unit.target == gone.slot:

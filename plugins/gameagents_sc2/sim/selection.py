@@ -45,7 +45,7 @@ def select_point(game: Game, screen: Record, mode: int, column: int, row: int) -
     if slot == NOBODY:
         return
     clicked = game.units[slot]
-    adds = mode == _TOGGLE or mode == _ADD_ALL_OF_TYPE
+    adds = mode in (_TOGGLE, _ADD_ALL_OF_TYPE)
     if clicked.side != SELF and adds:
         return
     was_selected = clicked.selected
@@ -109,7 +109,7 @@ def select_idle_worker(game: Game, mode: int) -> None:
                 after_selected = unit.slot
             passed_selected |= unit.selected
     chosen = first if after_selected == NOBODY else after_selected
-    begin_selection(game, mode == _ADD_WORKER or mode == _ADD_ALL_WORKERS)
+    begin_selection(game, mode in (_ADD_WORKER, _ADD_ALL_WORKERS))
     for index in range(game.census.own_count):
         unit = game.units[game.census.own[index]]
         unit.selected |= is_idle_worker(unit) and (mode >= _ALL_WORKERS or unit.slot == chosen)
@@ -128,7 +128,7 @@ def select_in_panel(game: Game, mode: int, position: int) -> None:
     for slot in range(game.status.slots):
         unit = game.units[slot]
         meant = unit.kind == game.units[clicked].kind if mode >= _KEEP_TYPE else slot == clicked
-        unit.selected &= meant == (mode == _KEEP_ONE or mode == _KEEP_TYPE)
+        unit.selected &= meant == (mode in (_KEEP_ONE, _KEEP_TYPE))
 
 
 @compiled
@@ -149,5 +149,5 @@ def use_control_group(game: Game, mode: int, group: int) -> None:
             unit.selected = unit.groups & bit != 0
         elif unit.selected:
             unit.groups = bit if mode >= _SET_AND_STEAL else unit.groups | bit
-        elif mode == _SET or mode == _SET_AND_STEAL:
+        elif mode in (_SET, _SET_AND_STEAL):
             unit.groups &= ~bit

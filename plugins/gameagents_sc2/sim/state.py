@@ -91,7 +91,8 @@ UNIT = _record(
     # `hidden`: a worker in a refinery, or a geyser under one. `planted`: cannot be pushed in this loop.
     # `restless`: may overlap another. `ghost`: harvests, and so passes through other units.
     _fields("?", "alive hidden selected walking planted restless ghost stuck"),
-    _fields("i2", "slot kind side role order queued target foe"),
+    # `target`: of its order. `foe`: whom it fights. `provoker`: whom it will turn on.
+    _fields("i2", "slot kind side role order queued target foe provoker"),
     # The order's point, and where a patrol or a chase began.
     _fields("f8", "goal_x goal_y origin_x origin_y"),
     # The rectangle that it walks to in this loop, and the next corner of the way there.
@@ -99,10 +100,11 @@ UNIT = _record(
     _fields("f8", "speed facing_x facing_y cooldown wind_up"),
     # `progress`: of a structure's construction. `timer`: of mining, training or being picked up.
     _fields("f8", "progress timer repair_debt"),
-    _fields("i4", "serial contents"),
+    _fields("i4", "serial contents next_call"),
     # `source`: where a worker last mined, or a refinery's geyser. `occupant`: who mines or builds here.
     _fields("i2", "groups replan_in source occupant cargo training"),
-    _fields("?", "detour dead_end carries_gas rallies supply_taken auto_repair"),
+    # `alert`: has just stopped, and so looks for a foe at once.
+    _fields("?", "alert detour dead_end carries_gas rallies supply_taken auto_repair"),
 )
 
 ORDER = _record(_fields("i2", "order target"), _fields("f4", "x y"))
@@ -124,8 +126,8 @@ STATUS = _record(
 # Derived from the units, whenever one appears or goes.
 CENSUS = _record(
     _fields("i8", "kinds_alive obstacles army workers army_supply worker_supply supply_cap depots"),
-    _fields("i8", "actor_count own_count enemy_count pickup_count"),
-    _fields("i2", "actors own enemies pickups", (MAX_UNITS,)),
+    _fields("i8", "actor_count own_count enemy_count pickup_count producer_count"),
+    _fields("i2", "actors own enemies pickups producers", (MAX_UNITS,)),
 )
 
 GAME = _record(

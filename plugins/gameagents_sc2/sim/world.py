@@ -60,7 +60,7 @@ def _check_references(world: np.ndarray) -> None:
     """The engine checks no index, so a damaged state must not reach it."""
     status, units, orders, rules = world["status"], world["units"], world["orders"], world["rules"][0]
     missiles = status["missiles"]
-    references = [units[name] for name in ("target", "foe", "source", "occupant")]
+    references = [units[name] for name in ("target", "foe", "provoker", "source", "occupant")]
     references += [orders["target"], missiles["target"], missiles["shooter"]]
     mobile = units[units["alive"] & (units["role"] <= state.WORKER)]
     ranges = [

@@ -1,0 +1,138 @@
+"""The real game as a Gymnasium environment."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import numpy as np
+
+from gameagents.errors import GameCrashed, InputError
+from gameagents_sc2.compat import features
+from gameagents_sc2.game.installation import STAND_IN_VERSION, require_game
+from gameagents_sc2.game.translation import Translator
+from gameagents_sc2.interface import Interface
+from gameagents_sc2.picture import Scene, Sprite, draw_scene
+from gameagents_sc2.scenario import Box
+from gameagents_sc2.settings import Settings
+
+if TYPE_CHECKING:
+    from gameagents_sc2.game.match import Match
+
+_SEEDS = 2**32
+
+logger = logging.getLogger("gameagents.sc2")
+
+
+class RealGame(gymnasium.Env):
+    """Starts the game at the first reset, and again at the next reset after a crash."""
+
+    def __init__(self, settings: Settings, interface: Interface, render_mode: str | None = None) -> None:
+        if render_mode not in (None, "rgb_array"):
+            raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
+        self.metadata = {"render_modes": ["rgb_array"], "render_fps": interface.render_fps}
+        self.render_mode = render_mode
+        self.observation_space = interface.observation_space
+        self.action_space = interface.action_space
+        self.observation_spec = interface.observation_spec
+        self.action_spec = interface.action_spec
+        self._settings = settings
+        self._translator = Translator(interface)
+        self._match: Match | None = None
+        self._title = settings.map_name
+        self._timestep: Any = None
+        self._mask = np.zeros(0, np.int8)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        super().reset(seed=seed)
+        game_seed = int(self.np_random.integers(_SEEDS)) if seed is None else seed % _SEEDS
+        with self._watch():
+            if self._match is None:
+                self._match = self._start(game_seed)
+            else:
+                self._match.seed_next_episode(game_seed, insist=seed is not None)
+            return self._observe(self._match.reset()), {}
+
+    def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+        if self._match is None:
+            raise gymnasium.error.ResetNeeded("call reset() before step()")
+        call = self._translator.call(action, self._mask)
+        with self._watch():
+            observation = self._observe(self._match.step([call]))
+        ended = self._timestep.last()
+        terminated = ended and self._is_game_over()
+        return observation, float(self._timestep.reward), terminated, ended and not terminated, {}
+
+    def render(self) -> Any:
+        if self.render_mode is None or self._match is None:
+            return None
+        seen = self._timestep.observation["_response_observation"]().observation
+        area = self._match.game_info[0].start_raw.playable_area
+        scene = Scene(
+            area=Box((area.p0.x, area.p1.x), (area.p0.y, area.p1.y)),
+            sprites=[_sprite(unit) for unit in seen.raw_data.units],
+            title=self._title,
+            loop=seen.game_loop,
+            score=seen.score.score,
+        )
+        return draw_scene(scene)
+
+    def close(self) -> None:
+        match, self._match = self._match, None
+        if match is not None:
+            match.close()
+
+    def _start(self, seed: int) -> "Match":
+        from gameagents_sc2.game.match import Match
+
+        require_game(self._settings.map_name, self._settings.version)
+        self._match = Match(self._settings, self._translator.interface_format(), seed)
+        if self._match.ping().data_version == STAND_IN_VERSION:
+            self._title = f"{self._settings.map_name} (simulator)"
+            logger.warning(
+                "The 'game' back end is talking to the simulator: its scores are simulator scores."
+            )
+        return self._match
+
+    @contextlib.contextmanager
+    def _watch(self) -> Iterator[None]:
+        from gameagents_sc2.game.match import FAILURES
+
+        try:
+            yield
+        except FAILURES as error:
+            match, self._match = self._match, None
+            if match is not None:
+                match.kill()
+            raise GameCrashed(f"StarCraft II failed on {self._settings.map_name}: {error}") from error
+
+    def _observe(self, timesteps: Any) -> dict[str, np.ndarray]:
+        (self._timestep,) = timesteps
+        observation = self._translator.observation(self._timestep.observation)
+        self._mask = observation["action_mask"].copy()
+        return observation
+
+    def _is_game_over(self) -> bool:
+        """The game reports a mini-game's timer as it does a defeat, so the map's rules must tell them apart."""
+        if self._timestep.discount != 0:
+            return False
+        if (scenario := self._settings.scenario) is None:
+            return True
+        army = self._timestep.observation["player"][features.Player.army_count]
+        return bool(scenario.ends_without_army and army == 0)
+
+
+def _sprite(unit: Any) -> Sprite:
+    return Sprite(
+        type_id=unit.unit_type,
+        alliance=unit.alliance,
+        position=(unit.pos.x, unit.pos.y),
+        radius=unit.radius,
+        facing=unit.facing,
+        health=unit.health / unit.health_max if unit.health_max else 1,
+        progress=unit.build_progress,
+        selected=unit.is_selected,
+    )
