@@ -138,7 +138,7 @@ class Interface:
         for name, entry in self.observation_spec.items():
             if isinstance(entry, Layers):
                 highs = np.array([_highest_pixel(layer) for layer in entry.features])
-                dtype = np.uint8 if highs.max() <= 255 else np.int16
+                dtype: Any = np.uint8 if highs.max() <= 255 else np.int16
                 high = np.broadcast_to(highs[:, None, None], entry.shape).astype(dtype)
                 entries.append((name, spaces.Box(0, high, entry.shape, dtype)))
             elif isinstance(entry, Entities):

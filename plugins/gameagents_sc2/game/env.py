@@ -116,7 +116,7 @@ class RealGame(gymnasium.Env):
         return observation
 
     def _is_game_over(self) -> bool:
-        """The game reports a mini-game's timer as it does a defeat, so the map's rules must tell them apart."""
+        """The game ends a mini-game alike on its timer and on a defeat. The map's rules tell which."""
         if self._timestep.discount != 0:
             return False
         if (scenario := self._settings.scenario) is None:

@@ -1,13 +1,11 @@
 """One running copy of the game. This is the only module that relies on the insides of pysc2 4.0.0."""
 
 import contextlib
-import os
-import sys
-from collections.abc import Iterator
 from typing import Any
 
 import psutil
 
+from gameagents.cli.options import stdout_reserved
 from gameagents_sc2.compat import parse_flags
 from gameagents_sc2.settings import Settings
 
@@ -29,25 +27,12 @@ FAILURES = (
 )
 
 
-@contextlib.contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """The game inherits standard output, which must stay clean for `--json`."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
-
-
 class Match(sc2_env.SC2Env):
     """pysc2's environment, with a seed for any episode and no process left after a failed start."""
 
     def __init__(self, settings: Settings, interface_format: Any, seed: int) -> None:
         parse_flags()
-        flags.FLAGS.sc2_timeout = settings.timeout_seconds
+        flags.FLAGS["sc2_timeout"].value = settings.timeout_seconds
         players = [sc2_env.Agent(sc2_env.Race[settings.race])]
         if (maps.get(settings.map_name).players or 1) > 1:
             race, difficulty = sc2_env.Race[settings.opponent_race], sc2_env.Difficulty[settings.difficulty]
@@ -71,7 +56,7 @@ class Match(sc2_env.SC2Env):
         return self._controllers[0].ping()
 
     def seed_next_episode(self, seed: int, *, insist: bool) -> None:
-        """A mini-game restarts within its match and keeps its generator, unless `insist` creates a new one."""
+        """A mini-game restarts in its match and keeps its generator, unless `insist` makes a new match."""
         self._random_seed, self._must_recreate = seed, insist
 
     def kill(self) -> None:
@@ -83,7 +68,8 @@ class Match(sc2_env.SC2Env):
         self.close()
 
     def _launch_game(self) -> None:
-        with _output_to_stderr():
+        # The game inherits standard output, which must stay clean for `--json`.
+        with stdout_reserved():
             super()._launch_game()
 
     def _restart(self) -> None:

@@ -27,8 +27,8 @@ _RANGE_SLOP = 1.0
 _HELP_RADIUS = 4.0
 _HELP_LOOPS = 2 * LOOPS_PER_SECOND
 # How often an idle unit looks round. No figure is published: this one is fitted to the real game's
-# scores of pysc2's script and of random play on DefeatRoaches.
-_LOOK_LOOPS = 28
+# scores of pysc2's script and of random play on the combat maps.
+_LOOK_LOOPS = 20
 _LEASH = 21.0
 _SHORTEST_DELAY, _LONGEST_DELAY = -0.0625 * LOOPS_PER_SECOND, 0.125 * LOOPS_PER_SECOND
 _TURN_PER_LOOP = math.radians(1000) / LOOPS_PER_SECOND

@@ -138,7 +138,8 @@ def _command_mobile(game: Game, unit: Unit, order: int, target: int, x: float, y
     if order == ab.HALT:
         order = ab.STOP
     cannot_be_hit = target != NOBODY and (game.units[target].side == NEUTRAL or kind.damage == 0)
-    if order == ab.PATROL or (order == ab.ATTACK and cannot_be_hit):
+    misdirected = order == ab.RETURN and target != NOBODY and not is_home(game.units[target])
+    if order == ab.PATROL or misdirected or (order == ab.ATTACK and cannot_be_hit):
         target = NOBODY
     elif order == ab.STOP or order == ab.HOLD:
         target, x, y = NOBODY, unit.x, unit.y

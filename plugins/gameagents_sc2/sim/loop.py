@@ -60,7 +60,7 @@ def run_loop(game: Game) -> None:
         if unit.walking:
             walk(game, unit)
         else:
-            unit.speed = 0.0
+            unit.speed, unit.swerve_loops = 0.0, 0
     resolve_collisions(game)
     for index in range(census.producer_count):
         structure = game.units[census.producers[index]]

@@ -12,6 +12,7 @@ from gameagents_sc2.sim.terrain import cell_of, clamp, is_blocked, length
 # Near enough to a point or a footprint to have reached it.
 ARRIVAL_DISTANCE = 0.05
 _REPLAN_LOOPS = 16
+_SWERVE_LOOPS, _SWERVE_MEMORY_LOOPS = 2, 8
 # Overlaps below this are left alone, so that a crowd comes to rest.
 _SLACK = 0.01
 
@@ -47,13 +48,16 @@ def walk(game: Game, unit: Unit) -> None:
     braking_speed = math.sqrt(2 * kind.acceleration * max(remaining, ARRIVAL_DISTANCE))
     unit.speed = min(kind.speed, unit.speed + kind.acceleration, braking_speed)
     distance = length(x - unit.x, y - unit.y)
-    if distance > 1e-9:
+    if unit.swerve_loops > _SWERVE_MEMORY_LOOPS - _SWERVE_LOOPS:
+        unit.x += unit.swerve_x * unit.speed
+        unit.y += unit.swerve_y * unit.speed
+    elif distance > 1e-9:
         unit.facing_x, unit.facing_y = (x - unit.x) / distance, (y - unit.y) / distance
         unit.x += unit.facing_x * min(unit.speed, distance)
         unit.y += unit.facing_y * min(unit.speed, distance)
+    unit.swerve_loops = max(unit.swerve_loops - 1, 0)
     if detour and distance <= unit.speed:
         unit.replan_in = 0
-        # At the end of a path, only a goal in the same cell or just beyond it is still within reach.
         unit.stuck = unit.dead_end and distance < ARRIVAL_DISTANCE
     unit.restless = True
 
@@ -98,13 +102,25 @@ def _push_apart(unit: Unit, other: Unit) -> None:
     other.x -= dx * overlap * (1 - share)
     other.y -= dy * overlap * (1 - share)
     unit.restless = other.restless = True
-    if unit.walking:
-        if share > 0.99 or unit.facing_x * other.facing_x + unit.facing_y * other.facing_y < 0:
-            # What it loses against an obstacle it gains sideways, and so walks round.
-            turn = overlap * share * (1.0 if dx * unit.facing_y - dy * unit.facing_x >= 0 else -1.0)
-            unit.x -= dy * turn
-            unit.y += dx * turn
-        unit.stuck |= _has_joined_crowd(unit, other)
+    _sidestep(unit, other, dx, dy, overlap * share)
+    _sidestep(other, unit, -dx, -dy, overlap * (1 - share))
+
+
+@compiled
+def _sidestep(unit: Unit, other: Unit, dx: float, dy: float, pushed: float) -> None:
+    """React to having been pushed in the direction (dx, dy) while walking."""
+    if not unit.walking:
+        return
+    unit.stuck |= _has_joined_crowd(unit, other)
+    if unit.swerve_loops == 0:
+        unit.swerve_side = 1 if dx * unit.facing_y - dy * unit.facing_x >= 0 else -1
+    if _gives_way(other, unit) < 1:
+        # It keeps to one side for a while, or it would stall in the notch between two such units.
+        unit.swerve_x, unit.swerve_y = -dy * unit.swerve_side, dx * unit.swerve_side
+        unit.swerve_loops = _SWERVE_MEMORY_LOOPS
+    elif not other.walking or unit.facing_x * other.facing_x + unit.facing_y * other.facing_y < 0:
+        unit.x -= dy * pushed * unit.swerve_side
+        unit.y += dx * pushed * unit.swerve_side
 
 
 @compiled

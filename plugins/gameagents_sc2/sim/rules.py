@@ -21,6 +21,12 @@ _PRODUCTS = (
     units.SCV,
     units.MARINE,
 )
+_PRODUCER_ABILITIES = {
+    "rally_workers": units.COMMAND_CENTER,
+    "train_scv": units.COMMAND_CENTER,
+    "rally_units": units.BARRACKS,
+    "train_marine": units.BARRACKS,
+}
 _LARGEST_TYPE_ID = 1961  # The last that fits the scale of pysc2's unit_type layer.
 
 
@@ -83,7 +89,7 @@ class _Packer:
             for unit, points in getattr(scenario, name).items():
                 self.rules["kinds"][self._kind(unit)][name] = points
         for unit, names in scenario.abilities.items():
-            self.rules["kinds"][self._kind(unit)]["abilities"] = self._ability_bits(names)
+            self.rules["kinds"][self._kind(unit)]["abilities"] = self._ability_bits(unit, names)
 
     def _kind(self, unit: UnitType) -> int:
         ids = [known.id for known in self.types]
@@ -92,9 +98,15 @@ class _Packer:
         return ids.index(unit.id)
 
     @staticmethod
-    def _ability_bits(names: Sequence[str]) -> int:
+    def _ability_bits(unit: UnitType, names: Sequence[str]) -> int:
         known = [ability.name for ability in ABILITIES]
-        return sum(1 << _index("ability", name, known) for name in set(names))
+        bits = sum(1 << _index("ability", name, known) for name in set(names))
+        for name, owner in _PRODUCER_ABILITIES.items():
+            if name in names and unit.id != owner.id:
+                raise InputError(f"only a {owner.name} can have the ability {name!r}")
+        if unit.role != "structure" and (cancels := {"cancel_training", "cancel_building"} & set(names)):
+            raise InputError(f"only a structure can have the ability {min(cancels)!r}")
+        return bits
 
     def _pack_map(self) -> None:
         scenario = self.scenario
@@ -129,11 +141,15 @@ class _Packer:
                 f"{unit.name} needs an id from 1 to {_LARGEST_TYPE_ID}, "
                 "health above 0 and up to 30,000, and a radius above 0 and up to 8"
             )
+        if (min(unit.footprint) > 0) != (unit.role in ("structure", "minerals", "geyser")):
+            raise InputError(
+                f"{unit.name}: structures and resources need a footprint, and no others have one"
+            )
         _fill(
             kind,
             type_id=unit.id,
             role=_index("role", unit.role, state.ROLES),
-            abilities=self._ability_bits(unit.abilities),
+            abilities=self._ability_bits(unit, unit.abilities),
             speed=unit.speed / LOOPS_PER_SECOND,
             acceleration=unit.acceleration / LOOPS_PER_SECOND**2,
             regeneration=unit.regeneration / LOOPS_PER_SECOND,

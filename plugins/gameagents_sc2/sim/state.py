@@ -97,6 +97,9 @@ UNIT = _record(
     _fields("f8", "goal_x goal_y origin_x origin_y"),
     # The rectangle that it walks to in this loop, and the next corner of the way there.
     _fields("f8", "aim_x aim_y aim_half_width aim_half_height way_x way_y"),
+    # The way round a unit that cannot be pushed.
+    _fields("f8", "swerve_x swerve_y"),
+    _fields("i2", "swerve_side swerve_loops"),
     _fields("f8", "speed facing_x facing_y cooldown wind_up"),
     # `progress`: of a structure's construction. `timer`: of mining, training or being picked up.
     _fields("f8", "progress timer repair_debt"),

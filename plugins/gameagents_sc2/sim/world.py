@@ -23,14 +23,17 @@ def seed_world(world: np.ndarray, games: np.ndarray, seeds: np.ndarray) -> None:
 
 
 def save_world(world: np.ndarray) -> dict[str, np.ndarray]:
-    """Give one array for each field, without the slots and queue places that no game uses."""
-    slots = world["status"]["slots"].max()
-    units = world["units"][:, :slots]
-    parts = {"status": world["status"], "units": units}
-    parts["orders"] = world["orders"][:, :slots, : units["queued"].max(initial=0)]
-    saved = {
-        name: values.copy() for part, records in parts.items() for name, values in _leaves(part, records)
-    }
+    """Give one array for each field. What is not in use is cut off or zeroed, so equal games save alike."""
+    status = world["status"].copy()
+    status["missiles"][np.arange(state.MAX_MISSILES) >= status["missile_count"][:, None]] = 0
+    slots = status["slots"].max()
+    units = world["units"][:, :slots].copy()
+    units[np.arange(slots) >= status["slots"][:, None]] = 0
+    places = units["queued"].max(initial=0)
+    orders = world["orders"][:, :slots, :places].copy()
+    orders[np.arange(places) >= units["queued"][..., None]] = 0
+    leaves = [*_leaves("status", status), *_leaves("units", units), *_leaves("orders", orders)]
+    saved = {name: values.copy() for name, values in leaves}
     saved["status.random"] = saved["status.random"].view(np.int64)
     return saved
 

@@ -1,0 +1,48 @@
+"""What must hold in every simulated game at every step. benchmarks/sc2_soak.py checks it too."""
+
+import numpy as np
+
+from gameagents_sc2.sim import abilities, state
+
+
+def check_invariants(env, observation):
+    assert observation in env.observation_space
+    assert observation["action_mask"].any(axis=1).all()
+    status, rules = env.world["status"], env.world["rules"][0]
+    units = env.world["units"][:, : status["slots"].max()]
+    alive = units["alive"] & (np.arange(units.shape[1]) < status["slots"][:, None])
+    games, slots = np.nonzero(alive)
+    living, kinds = units[alive], rules["kinds"][units["kind"][alive]]
+
+    assert (status["loop"] <= rules["loops"]).all()
+    assert ((living["health"] > 0) & (living["health"] <= kinds["health"])).all()
+    assert ((living["progress"] >= 0) & (living["progress"] <= 1) & (living["contents"] >= 0)).all()
+    assert ((rules["left"] <= living["x"]) & (living["x"] <= rules["right"])).all()
+    assert ((rules["bottom"] <= living["y"]) & (living["y"] <= rules["top"])).all()
+    assert (living["training"] <= 5).all()
+
+    mobile = living["role"] <= state.WORKER
+    rows = status["blocked"][games, living["y"].astype(int)]
+    assert not (mobile & (rows >> living["x"].astype(int) & 1 == 1)).any(), "a unit is inside a structure"
+    cells = np.bincount(
+        games, 4 * kinds["half_width"] * kinds["half_height"] * ~living["hidden"], len(status)
+    )
+    assert (np.bitwise_count(status["blocked"]).sum(axis=1) == cells).all(), "footprints overlap"
+
+    for name in ("target", "foe", "provoker", "source", "occupant"):
+        refers = living[name] != state.NOBODY
+        assert alive[games[refers], living[name][refers]].all(), f"{name} is a unit that has gone"
+    occupied = living["occupant"] != state.NOBODY
+    assert (units["target"][games[occupied], living["occupant"][occupied]] == slots[occupied]).all()
+    assert (living["order"][living["hidden"] & mobile] == abilities.GATHER).all()
+
+    selected, foreign = (alive & units["selected"] & extra for extra in (True, units["side"] != state.SELF))
+    assert ((selected.sum(axis=1) == 1) | ~foreign.any(axis=1)).all()
+
+    assert (status["minerals"] >= 0).all() and (status["gas"] == status["gathered_gas"]).all()
+    if not env.world["census"]["pickup_count"].any():
+        assert (
+            status["minerals"] == rules["minerals"] + status["gathered_minerals"] - status["spent_minerals"]
+        ).all()
+    if rules["score_gathered"]:
+        assert (status["score"] == status["gathered_minerals"] + status["gathered_gas"]).all()
