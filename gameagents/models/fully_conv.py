@@ -23,8 +23,8 @@ from gameagents.models.layers import (
     dense,
     flatten_map,
     initialized,
-    wide_dense,
 )
+from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
 from gameagents.specs import ActionSpec, Entry, Image, Layers, ObservationSpec, Point, Vector
 
 
@@ -57,60 +57,18 @@ class VectorInputs(nn.Module):
         return [encoder(observation[name]) for name, encoder in zip(self.names, self.encoders, strict=True)]
 
 
-class PatchStem(nn.Module):
-    """A convolution whose kernel is its stride, giving [batch, row, column, channel].
-
-    Feature layers are mostly empty, and an empty patch gives just the bias. So on the CPU only the
-    other patches are encoded and multiplied.
-    """
-
-    def __init__(self, entry: Layers | Image, stride: int, channels: int) -> None:
-        super().__init__()
-        self.encoder = EntryEncoder(entry, blank_zero=True)
-        self.grid = math.ceil(entry.height / stride), math.ceil(entry.width / stride)
-        self._stride = stride
-        self._padding = (0, -entry.width % stride, 0, -entry.height % stride)
-        # Few pixels of a patch are lit, so the usual scale, meant for dense inputs, would be too faint.
-        gain = stride if isinstance(entry, Layers) else 1
-        self.linear = initialized(nn.Linear(self.encoder.size * stride**2, channels), gain)
-
-    def forward(self, values: Tensor) -> Tensor:
-        encode = self.encoder.features
-        if encode is None or not values.is_cpu or torch.compiler.is_exporting():
-            return self.linear(self._patches(self._padded(self.encoder(values))).flatten(3))
-        values = self._padded(values)
-        (rows, columns), stride = self.grid, self._stride
-        strips = values.ne(0).view(torch.uint8).amax(1).view(-1, stride, columns * stride).amax(1)
-        lit = strips.view(-1, stride).amax(1).nonzero().squeeze(1)
-        patches = self._patches(values)[lit // (rows * columns), lit // columns % rows, lit % columns]
-        # In bf16, oneDNN would compile a kernel for each new number of patches.
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-        with torch.autocast("cpu", enabled=False):
-            cells = self.linear(encode(patches).flatten(1)).to(dtype)
-        blank = self.linear.bias.to(cells.dtype).expand(len(values) * rows * columns, -1)
-        return blank.index_copy(0, lit, cells).view(-1, rows, columns, cells.shape[1])
-
-    def _padded(self, layers: Tensor) -> Tensor:
-        return functional.pad(layers, self._padding) if any(self._padding) else layers
-
-    def _patches(self, layers: Tensor) -> Tensor:
-        """[batch, row, column, layer, row in the patch, column in the patch]."""
-        (rows, columns), stride = self.grid, self._stride
-        return layers.unflatten(3, (columns, stride)).unflatten(2, (rows, stride)).permute(0, 2, 4, 1, 3, 5)
-
-
 class _Tower(nn.Module):
     """A strided stem, then residual blocks on its coarse grid."""
 
-    def __init__(self, entry: Layers | Image, stride: int, channels: int, blocks: int, context: int) -> None:
+    def __init__(self, source: PatchEncoder, channels: int, blocks: int, context: int) -> None:
         super().__init__()
-        self.stem = PatchStem(entry, stride, channels)
+        self.stem = Stem(source, channels)
         self.context = initialized(nn.Linear(context, channels), 0.1) if context else None
         self.blocks = nn.Sequential(*(Residual(channels) for _ in range(blocks)))
-        self.size = math.prod(self.stem.grid) * channels
+        self.size = math.prod(source.grid) * channels
 
-    def forward(self, layers: Tensor, context: list[Tensor]) -> Tensor:
-        cells = self.stem(layers)
+    def forward(self, patches: Patches, context: list[Tensor]) -> Tensor:
+        cells = self.stem(patches)
         if self.context is not None:
             cells = cells.add_(self.context(torch.cat(context, 1))[:, None, None])
         return self.blocks(cells.relu_().permute(0, 3, 1, 2))
@@ -119,7 +77,8 @@ class _Tower(nn.Module):
 class FullyConv(nn.Module):
     """The fast form. It works on a grid `stride` times coarser, and point heads shuffle back to pixels.
 
-    An entry that no head points at gets the stem alone.
+    Beside that, one convolution that reaches `detail` pixels each way leads from the layers to each
+    point head. An entry that no head points at gets the stem alone.
     """
 
     def __init__(
@@ -131,30 +90,41 @@ class FullyConv(nn.Module):
         channels: Annotated[int, Range(1, 1024)] = 32,
         blocks: Annotated[int, Range(0, 64)] = 3,
         hidden: Width = 128,
+        detail: Annotated[int, Range(0, 8)] | None = 2,
     ) -> None:
         super().__init__()
         spatial, vectors = split_entries(observation_spec, "fully_conv")
         self.entries = [*spatial, *vectors]
         self._spatial = list(spatial)
-        targets = {head.over for head in action_spec.heads.values() if isinstance(head, Point)}
-        targets = targets & set(spatial) or {self._spatial[0]}
+        pointers = {n: h for n, h in action_spec.heads.items() if isinstance(h, Point) and h.over in spatial}
+        deep = {head.over for head in pointers.values()} or {self._spatial[0]}
+        sources = {name: PatchEncoder(entry, stride) for name, entry in spatial.items()}
+        self.sources = nn.ModuleList(sources.values())
         self.vectors = VectorInputs(vectors)
-        self.towers = nn.ModuleList(
-            _Tower(entry, stride, channels, blocks, self.vectors.size)
-            if name in targets
-            else _Tower(entry, stride, max(1, channels // 4), 0, 0)
-            for name, entry in spatial.items()
-        )
-        self.dense = wide_dense(sum(tower.size for tower in self.towers) + self.vectors.size, hidden)  # type: ignore[misc]
+        towers = [
+            _Tower(source, channels, blocks, self.vectors.size) if name in deep else _Tower(source, max(1, channels // 4), 0, 0)
+            for name, source in sources.items()
+        ]
+        self.towers = nn.ModuleList(towers)
+        size = sum(tower.size for tower in towers) + self.vectors.size
+        self.dense = dense(size, [hidden])
+        self.details = nn.ModuleList()
+        self._detailed: dict[str, str] = {}
+        for name, head in pointers.items():
+            source = sources[str(head.over)]
+            if detail is not None and (head.height, head.width) == (source.entry.height, source.entry.width):
+                self.details.append(Detail(source, 2 * detail + 1))
+                self._detailed[name] = str(head.over)
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         vectors = self.vectors(observation)
-        maps = {
-            name: tower(observation[name], vectors)
-            for name, tower in zip(self._spatial, self.towers, strict=True)
+        patches = {name: source(observation[name]) for name, source in zip(self._spatial, self.sources, strict=True)}
+        maps = {name: tower(patches[name], vectors) for name, tower in zip(self._spatial, self.towers, strict=True)}
+        logits = {
+            head: detail(patches[entry]) for (head, entry), detail in zip(self._detailed.items(), self.details, strict=True)
         }
         parts = [*map(flatten_map, maps.values()), *vectors]
-        return Features(self.dense(torch.cat([part.to(parts[0].dtype) for part in parts], 1)), maps)
+        return Features(self.dense(torch.cat([part.to(parts[0].dtype) for part in parts], 1)), maps, logits)
 
 
 class PaperFullyConv(nn.Module):

@@ -29,11 +29,6 @@ def dense(size: int, hidden: Sequence[int], activation: Activation = "relu") -> 
     return nn.Sequential(*layers)
 
 
-def wide_dense(size: int, hidden: int) -> nn.Sequential:
-    """One layer over thousands of inputs. Adam moves all their weights in step, which unnormalised kills units."""
-    return nn.Sequential(initialized(nn.Linear(size, hidden)), nn.LayerNorm(hidden), nn.ReLU())
-
-
 def conv(
     before: int, after: int, kernel: int, stride: int = 1, padding: int = 0, gain: float = math.sqrt(2)
 ) -> nn.Conv2d:

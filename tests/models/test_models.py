@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from gameagents.config.sections import NetworkSettings
 from gameagents.models import FeatureEncoder, Features
-from gameagents.models.fully_conv import FullyConv, PaperFullyConv, PatchStem
+from gameagents.models.fully_conv import FullyConv, PaperFullyConv
+from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
 from gameagents.models.general import atari_net, auto, cnn, mlp, text
 from gameagents.models.heads import build_head
 from gameagents.models.network import Network
@@ -67,20 +68,24 @@ def test_features_are_scaled_one_hot_or_embedded():
 
 
 @pytest.mark.parametrize("height, width, stride, share_lit", [(8, 12, 4, 0.02), (7, 5, 3, 0.5), (4, 4, 1, 0)])
-def test_the_stem_that_skips_empty_patches_equals_a_convolution(height, width, stride, share_lit):
-    stem = PatchStem(Layers(FEATURES, height, width), stride, 6)
-    torch.nn.init.normal_(stem.linear.bias)
+def test_skipping_empty_patches_equals_plain_convolutions(height, width, stride, share_lit):
+    source = PatchEncoder(Layers(FEATURES, height, width), stride)
+    stem, detail = Stem(source, 6), Detail(source, 5)
+    weights = [*source.parameters(), *stem.parameters(), *detail.parameters()]
+    for weight in (stem.linear.bias, detail.kernel):
+        torch.nn.init.normal_(weight)
     layers = torch.randint(3, (5, 4, height, width)) * (torch.rand(5, 4, height, width) < share_lit)
-    padded = functional.pad(stem.encoder(layers), (0, -width % stride, 0, -height % stride))
-    expected = functional.conv2d(
-        padded, stem.linear.weight.view(6, -1, stride, stride), stem.linear.bias, stride
-    )
-    found = stem(layers).permute(0, 3, 1, 2)
+    padded = functional.pad(source.encoder(layers), (0, -width % stride, 0, -height % stride))
+    kernel = stem.linear.weight.view(6, -1, stride, stride)
+    expected = [
+        functional.conv2d(padded, kernel, stem.linear.bias, stride).permute(0, 2, 3, 1),
+        functional.conv2d(source.encoder(layers), detail.kernel, padding=2).flatten(1),
+    ]
+    found = [stem(source(layers)), detail(source(layers))]
     torch.testing.assert_close(found, expected)
-    gradients = (
-        torch.autograd.grad(output.square().sum(), list(stem.parameters())) for output in (found, expected)
-    )
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close([module(Patches(padded, None, 5)) for module in (stem, detail)], expected)
+    losses = (sum(output.square().mean() for output in outputs) for outputs in (found, expected))
+    torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in losses), atol=1e-4, rtol=1e-4)
 
 
 def test_each_cell_of_a_map_gives_the_logits_of_its_own_pixels():
