@@ -31,10 +31,10 @@ RANDOM = {
     "DefeatRoaches": ("1", -2, 5, 2000),
     "DefeatZerglingsAndBanelings": ("23", 16, 30, 2000),
     "CollectMineralsAndGas": ("12", 0, 100, 200),
-    "BuildMarines": ("<1", 0, 2, 300),
+    "BuildMarines": ("<1", 0, 2, 1000),
 }
 PYSC2_SCRIPTS = {
-    "MoveToBeacon": ("24", 23, 27, 20),
+    "MoveToBeacon": ("24", 23, 27, 50),
     "CollectMineralShards": ("94", 85, 108, 20),
     "DefeatRoaches": ("108", 75, 140, 100),
 }

@@ -5,6 +5,8 @@ The names here, with the unit types in `gameagents_sc2.units`, are the public in
 
 from typing import Any
 
+# Importing the core loads this plugin, which must not find its own modules half imported.
+import gameagents  # noqa: F401
 from gameagents_sc2 import units
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.registration import scenario_game

@@ -62,9 +62,11 @@ def test_a_field_runs_out_and_its_worker_moves_on():
     assert (bench.score, bench.units(MINERAL_FIELD), bench.player("idle_worker_count")) == (14, [], 1)
 
 
-def test_workers_that_are_sent_to_one_field_spread_over_its_neighbours():
-    bench = Bench(scenario=MINI_GAMES["BuildMarines"], settings={"step_loops": 8})
+@pytest.mark.parametrize("seed", range(4))
+def test_workers_that_are_sent_to_one_field_all_arrive_and_spread_over_its_neighbours(seed):
+    bench = Bench(scenario=MINI_GAMES["BuildMarines"], settings={"step_loops": 8}, seed=seed)
     bench.wait(60)
+    assert bench.player("idle_worker_count") == 0
     assert all(field.contents < 1500 for field in bench.units(MINERAL_FIELD))
 
 

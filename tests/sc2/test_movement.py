@@ -112,6 +112,13 @@ def test_a_marine_finds_its_way_round_a_wall(seed):
     bench.until(arrived, limit=260)
 
 
+def test_a_point_too_near_a_wall_to_stand_on_does_not_hold_up_the_queue():
+    bench = Bench(at(SUPPLY_DEPOT, (33, 28)), at(MARINE, (28, 28.9)), selection="army")
+    bench.do("Move_screen", "now", (31.9, 28.9))
+    bench.do("Move_screen", "queued", (28, 24))
+    assert bench.until(lambda: bench.units(MARINE)[0].y < 24.3, limit=100) > 50
+
+
 def test_a_marine_gives_up_on_a_place_that_is_walled_off():
     bench = Bench(at(SUPPLY_DEPOT, *WALL, (33, 33), (33, 35)), at(MARINE, (25, 28)), selection="army")
     bench.do("Move_screen", "now", (40, 28))

@@ -211,12 +211,11 @@ def test_kernels_are_cached_for_the_user_when_their_folder_cannot_be_written(tmp
     ]
 
 
-def test_imports_stay_light():
+def test_importing_the_plugin_first_registers_its_games_and_stays_light():
     script = (
-        "import sys, gameagents_sc2.plugin\n"
+        "import sys, gymnasium, gameagents_sc2\n"
         "print(sorted({'torch', 'numba', 'pysc2'} & set(sys.modules)))\n"
-        "from gameagents_sc2.envs import make_env\n"
-        "make_env('MoveToBeacon')\n"
+        "gymnasium.make('gameagents/MoveToBeacon-v0')\n"
         "print(sorted({'torch', 'pygame'} & set(sys.modules)))\n"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n[]\n"

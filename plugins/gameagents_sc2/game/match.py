@@ -11,7 +11,7 @@ from gameagents_sc2.settings import Settings
 
 # isort: split
 import websocket
-from absl import flags
+from absl.testing import flagsaver
 from pysc2 import maps
 from pysc2.env import sc2_env
 from pysc2.lib import protocol, remote_controller, sc_process
@@ -32,7 +32,7 @@ class Match(sc2_env.SC2Env):
 
     def __init__(self, settings: Settings, interface_format: Any, seed: int) -> None:
         parse_flags()
-        flags.FLAGS["sc2_timeout"].value = settings.timeout_seconds
+        self._timeout_seconds = settings.timeout_seconds
         players = [sc2_env.Agent(sc2_env.Race[settings.race])]
         if (maps.get(settings.map_name).players or 1) > 1:
             race, difficulty = sc2_env.Race[settings.opponent_race], sc2_env.Difficulty[settings.difficulty]
@@ -69,7 +69,7 @@ class Match(sc2_env.SC2Env):
 
     def _launch_game(self) -> None:
         # The game inherits standard output, which must stay clean for `--json`.
-        with stdout_reserved():
+        with stdout_reserved(), flagsaver.flagsaver(sc2_timeout=self._timeout_seconds):
             super()._launch_game()
 
     def _restart(self) -> None:

@@ -10,7 +10,7 @@ from gameagents_sc2.sim.production import build, find_repair, repair, train
 from gameagents_sc2.sim.selection import select_army
 from gameagents_sc2.sim.spawning import run_spawns
 from gameagents_sc2.sim.state import MAP_SIZE, NOBODY, SELECT_ARMY, SELECT_ARMY_LATE, SELF, WORKER, Game, Unit
-from gameagents_sc2.sim.terrain import gap, is_shown, length, update_fog
+from gameagents_sc2.sim.terrain import gap, is_box_free, is_shown, length, update_fog
 
 _FOG_LOOPS = 4
 _FOLLOW_GAP = 0.25
@@ -122,7 +122,11 @@ def _travel(game: Game, unit: Unit) -> bool:
             approach(game, unit, leader)
             return unit.stuck or not is_shown(game, leader)
         return unit.queued > 0 or leader.role > WORKER
-    if not unit.stuck and length(unit.goal_x - unit.x, unit.goal_y - unit.y) > ARRIVAL_DISTANCE:
+    reach = ARRIVAL_DISTANCE
+    if game.census.obstacles and not is_box_free(game, unit.goal_x, unit.goal_y, unit.radius, unit.radius):
+        # There is no room to stand on the point itself.
+        reach = unit.radius + _FOLLOW_GAP
+    if not unit.stuck and length(unit.goal_x - unit.x, unit.goal_y - unit.y) > reach:
         head_for(unit, unit.goal_x, unit.goal_y, 0.0, 0.0)
         return False
     if unit.order != PATROL or unit.queued:

@@ -58,7 +58,6 @@ def walk(game: Game, unit: Unit) -> None:
     unit.swerve_loops = max(unit.swerve_loops - 1, 0)
     if detour and distance <= unit.speed:
         unit.replan_in = 0
-        unit.stuck = unit.dead_end and distance < ARRIVAL_DISTANCE
     unit.restless = True
 
 

@@ -21,10 +21,12 @@ def nearest_aim(unit: Unit) -> tuple[float, float]:
 
 @compiled
 def plan_route(game: Game, unit: Unit) -> None:
-    """Go straight if possible. Else choose the furthest cell in plain view on a shortest path."""
+    """Go straight if possible. Else choose the furthest cell in plain view on a shortest path.
+
+    A unit is stuck if it stands at the end of that path and still cannot go straight.
+    """
     x, y = nearest_aim(unit)
     unit.detour = not _is_line_clear(game, unit, x, y)
-    unit.dead_end = False
     if not unit.detour:
         return
     end = cell = _search(game, unit)
@@ -34,7 +36,7 @@ def plan_route(game: Game, unit: Unit) -> None:
         if game.came_from[before] == before or _is_line_clear(game, unit, unit.way_x, unit.way_y):
             break
         cell = before
-    unit.dead_end = cell == end
+    unit.stuck = cell == end and length(unit.way_x - unit.x, unit.way_y - unit.y) < _SAMPLE_SPACING
 
 
 @compiled

@@ -107,7 +107,7 @@ UNIT = _record(
     # `source`: where a worker last mined, or a refinery's geyser. `occupant`: who mines or builds here.
     _fields("i2", "groups replan_in source occupant cargo training"),
     # `alert`: has just stopped, and so looks for a foe at once.
-    _fields("?", "alert detour dead_end carries_gas rallies supply_taken auto_repair"),
+    _fields("?", "alert detour carries_gas rallies supply_taken auto_repair"),
 )
 
 ORDER = _record(_fields("i2", "order target"), _fields("f4", "x y"))
