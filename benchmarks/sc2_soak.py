@@ -10,7 +10,7 @@ from gameagents_sc2 import MINI_GAMES
 from sc2_play import random_actions
 
 STEPS = 1_000_000
-GAMES = 128
+GAMES = 256
 
 check_invariants = runpy.run_path(str(Path(__file__).parents[1] / "tests/sc2/invariants.py"))[
     "check_invariants"

@@ -4,6 +4,10 @@ import numpy as np
 
 from gameagents_sc2.sim import abilities, state
 
+REFERENCES = ("target", "foe", "provoker", "source", "occupant")
+UNIT_FIELDS = ("kind", "role", "x", "y", "health", "progress", "contents", "training", "hidden", "order")
+UNIT_FIELDS += REFERENCES
+
 
 def check_invariants(env, observation):
     assert observation in env.observation_space
@@ -12,7 +16,8 @@ def check_invariants(env, observation):
     units = env.world["units"][:, : status["slots"].max()]
     alive = units["alive"] & (np.arange(units.shape[1]) < status["slots"][:, None])
     games, slots = np.nonzero(alive)
-    living, kinds = units[alive], rules["kinds"][units["kind"][alive]]
+    living = {name: units[name][alive] for name in UNIT_FIELDS}
+    kinds = {name: rules["kinds"][name][living["kind"]] for name in ("health", "half_width", "half_height")}
 
     assert (status["loop"] <= rules["loops"]).all()
     assert ((living["health"] > 0) & (living["health"] <= kinds["health"])).all()
@@ -29,7 +34,7 @@ def check_invariants(env, observation):
     )
     assert (np.bitwise_count(status["blocked"]).sum(axis=1) == cells).all(), "footprints overlap"
 
-    for name in ("target", "foe", "provoker", "source", "occupant"):
+    for name in REFERENCES:
         refers = living[name] != state.NOBODY
         assert alive[games[refers], living[name][refers]].all(), f"{name} is a unit that has gone"
     occupied = living["occupant"] != state.NOBODY
