@@ -3,7 +3,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gameagents.components import Command, Finding, Game, Launch, Learner, Model
+from gameagents.components import (
+    Command,
+    Finding,
+    Game,
+    Keyboard,
+    Launch,
+    Learner,
+    Model,
+    ReplayFormat,
+    ReplayMoment,
+)
 from gameagents.envs.registration import register_with_gymnasium as _register_with_gymnasium
 from gameagents.errors import GameCrashed, InputError, RunError
 from gameagents.hookspecs import hookimpl
@@ -12,7 +22,9 @@ from gameagents.registry import Registry as _Registry
 
 if TYPE_CHECKING:
     from gameagents.agents import Agent
+    from gameagents.evaluation.judging import ReplayEvaluation, evaluate_replays
     from gameagents.evaluation.scores import Evaluation, evaluate
+    from gameagents.policy.onnx import export
     from gameagents.storage.agents import load
     from gameagents.training.runs import Run, resume, train
     from gameagents.training.status import Status
@@ -26,14 +38,20 @@ __all__ = [
     "Game",
     "GameCrashed",
     "InputError",
+    "Keyboard",
     "Launch",
     "Learner",
     "Model",
     "Range",
+    "ReplayEvaluation",
+    "ReplayFormat",
+    "ReplayMoment",
     "Run",
     "RunError",
     "Status",
     "evaluate",
+    "evaluate_replays",
+    "export",
     "hookimpl",
     "load",
     "resume",
@@ -43,6 +61,8 @@ __all__ = [
 # These need torch, which takes seconds to import.
 _LAZY = {
     "agents": ("Agent",),
+    "evaluation.judging": ("ReplayEvaluation", "evaluate_replays"),
+    "policy.onnx": ("export",),
     "evaluation.scores": ("Evaluation", "evaluate"),
     "storage.agents": ("load",),
     "training.runs": ("Run", "resume", "train"),

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
+from gameagents.config.job import named
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import MASK_KEYS, Arrays, Interface
 from gameagents.envs.launch import make_env
@@ -15,7 +16,19 @@ from gameagents.errors import InputError, RunError
 if TYPE_CHECKING:
     import torch
 
-__all__ = ["Agent", "Player"]
+__all__ = ["Agent", "Assessment", "Player"]
+
+
+class Assessment(NamedTuple):
+    """What a policy thinks of given actions. Arrays have one row a game, and are keyed by head."""
+
+    log_probs: Arrays
+    """0 for a head that the action does not use."""
+    best: Arrays
+    """The likeliest choice, after the given choices of the earlier heads."""
+    probabilities: Arrays
+    """Of every choice, for categorical and point heads."""
+    value: np.ndarray | None
 
 
 class Player(ABC):
@@ -25,12 +38,26 @@ class Player(ABC):
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
         """Choose for the games with these indices. `observation` has one row for each."""
 
+    def assess(self, actions: Arrays) -> Assessment | None:
+        """Judge any actions in the situations of the latest `act`. None for a player without a policy."""
+        return None
+
     def reset(self, games: np.ndarray) -> None:  # noqa: B027 - most players have no memory
         """Forget the episodes of these games."""
+
+    def get_state(self) -> dict[str, Any]:
+        """Its memory, so that a run in which it is the opponent resumes exactly."""
+        return {}
+
+    def set_state(self, state: dict[str, Any]) -> None:  # noqa: B027 - most players have no memory
+        """Take what `get_state` gave."""
 
 
 class Agent(ABC):
     """A way of playing one game. A learner that brings its own kind writes the abstract methods."""
+
+    has_memory = True
+    """False promises that each choice depends on its observation alone, so steps can be judged in batches."""
 
     def __init__(self, interface: Interface, config: Config) -> None:
         self.interface = interface
@@ -67,6 +94,14 @@ class Agent(ABC):
     @property
     def game_settings(self) -> dict[str, Any]:
         return dict(self.config.values[self.config.game.gin_name])
+
+    def config_for(self, game: str) -> Config:
+        """The agent's settings, on a game that a stored file names."""
+        if game == self.game:
+            return self.config
+        config = self.config.changed(named(game=game))
+        config.refuse_without_consent("a replay")
+        return config
 
     def make_env(self, render_mode: str | None = None) -> gymnasium.Env:
         """The agent's game, with the agent's settings."""

@@ -23,6 +23,9 @@ def gameagents_learners() -> list[Learner]:
     return [
         Learner("a2c", "gameagents.learners.a2c:A2C", description="Advantage actor-critic"),
         Learner("ppo", "gameagents.learners.ppo:PPO", description="Proximal policy optimisation"),
+        Learner(
+            "bc", "gameagents.learners.bc:BehaviourCloning", description="Behaviour cloning from replays"
+        ),
     ]
 
 
@@ -30,8 +33,13 @@ def gameagents_learners() -> list[Learner]:
 def gameagents_commands() -> list[Command]:
     commands = [
         ("run", "Train an agent, or resume a run."),
-        ("eval", "Score an agent."),
+        ("eval", "Score an agent, or judge it on replays."),
+        ("play", "Watch an agent play, or play yourself."),
+        ("replay", "Describe, verify, draw and import replays."),
+        ("report", "Write an HTML page that compares runs."),
+        ("export", "Write an agent as ONNX."),
         ("list", "Show the installed games, models, learners and configs."),
+        ("plugin", "Write and check plugins."),
         ("doctor", "Check the installation."),
     ]
     return [Command(name, f"gameagents.cli.{name}:command", description=text) for name, text in commands]

@@ -34,6 +34,21 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Keyboard:
+    """The controls for `gameagents play human`."""
+
+    keys: Mapping[str, Any]
+    """Actions by key: a lower-case character, "space", "left", "right", "up" or "down"."""
+    show: Callable[[Any], str]
+    """Draws an observation as text, with ANSI colours if it likes."""
+    _: KW_ONLY
+    instructions: str = ""
+    seconds_per_step: float | None = None
+    """For a game that does not wait. A step without a key plays `idle_action`."""
+    idle_action: Any = None
+
+
+@dataclass(frozen=True)
 class Game:
     """A game. A name that ends in "/*" stands for a family: the rest of the id becomes `args`."""
 
@@ -56,6 +71,8 @@ class Game:
     """`prepare(*args, **settings)` checks the settings without starting the game, and gives a `Launch`."""
     scripted: Target | None = None
     """`scripted(*args, **settings)` gives a player for one episode, with `act(observation) -> action`."""
+    keyboard: Target | None = None
+    """`keyboard(*args, **settings)` gives the `Keyboard` with which a person plays in the terminal."""
     players: Literal[1, 2] = 1
     needs_consent: Target | None = None
     """`needs_consent(*args)` is true if the id imports code or connects, so no stored file may choose it."""
@@ -103,6 +120,32 @@ class Command:
     command: Target
     _: KW_ONLY
     description: str = ""
+
+
+@dataclass(frozen=True)
+class ReplayMoment:
+    """One step of a replay in a game's own format, or with an `ending`, the last observation of an episode."""
+
+    observation: Any
+    action: Any = None
+    """None for an action that the game's settings cannot express."""
+    reward: float = 0.0
+    _: KW_ONLY
+    ending: Literal["terminated", "truncated", "stopped"] | None = None
+
+
+@dataclass(frozen=True)
+class ReplayFormat:
+    """A game's own kind of replay file. `name` is its suffix, such as ".SC2Replay"."""
+
+    name: str
+    describe: Target
+    """`describe(path)` gives the fields of `replay info`: at least game, episodes and returns."""
+    play: Target
+    """`play(path, *args, **settings)`, with those of the game, gives `ReplayMoment`s."""
+    _: KW_ONLY
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Gin settings that playing needs, such as {"sc2.backend": "game"}."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pluggy
 
-from gameagents.components import Command, Finding, Game, Learner, Model
+from gameagents.components import Command, Finding, Game, Learner, Model, ReplayFormat
 
 hookspec = pluggy.HookspecMarker("gameagents")
 hookimpl = pluggy.HookimplMarker("gameagents")
@@ -38,6 +38,11 @@ def gameagents_configs() -> Iterable[Path] | None:
 @hookspec
 def gameagents_commands() -> Iterable[Command] | None:
     """Give subcommands of `gameagents`."""
+
+
+@hookspec
+def gameagents_replay_formats() -> Iterable[ReplayFormat] | None:
+    """Give readers of games' own replay files."""
 
 
 @hookspec

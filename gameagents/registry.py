@@ -16,13 +16,19 @@ from typing import Any
 import pluggy
 
 from gameagents import hookspecs
-from gameagents.components import Command, Finding, Game, Learner, Model
+from gameagents.components import Command, Finding, Game, Learner, Model, ReplayFormat
 from gameagents.errors import InputError, unknown_name
 
 PluginSource = str | os.PathLike[str] | object
 """The path of a Python file, or a module or object that has hooks."""
 
-_KINDS: dict[str, type] = {"games": Game, "models": Model, "learners": Learner, "commands": Command}
+_KINDS: dict[str, type] = {
+    "games": Game,
+    "models": Model,
+    "learners": Learner,
+    "commands": Command,
+    "replay_formats": ReplayFormat,
+}
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("gameagents_")]
 
 
@@ -43,6 +49,7 @@ class Registry:
         self.models: dict[str, Model] = {}
         self.learners: dict[str, Learner] = {}
         self.commands: dict[str, Command] = {}
+        self.replay_formats: dict[str, ReplayFormat] = {}
         self.config_folders: list[Path] = []
         self.plugin_files: list[Path] = []
         self.failures: list[PluginFailure] = []
@@ -78,6 +85,12 @@ class Registry:
         if name not in self.learners:
             raise self._unknown("learner", name, self.learners)
         return self.learners[name]
+
+    def replay_format(self, path: Path) -> ReplayFormat | None:
+        """None for a file that is not in a game's own format."""
+        return next(
+            (item for name, item in self.replay_formats.items() if name.lower() == path.suffix.lower()), None
+        )
 
     def configs(self) -> dict[str, Path]:
         """The supplied gin files, by the names that `--gin` takes."""

@@ -7,6 +7,8 @@ Specs are inferred from Gymnasium spaces. An environment that knows more sets `o
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
+import numpy as np
+
 __all__ = [
     "ActionSpec",
     "Boolean",
@@ -193,6 +195,8 @@ class ActionSpec:
                 if head.given is not None and (head.given not in earlier or head.mask is None):
                     raise ValueError(f"head {name!r} needs a mask, and {head.given!r} as an earlier head")
                 earlier.append(name)
+            if isinstance(head, Categorical) and len(head.labels) not in (0, head.size):
+                raise ValueError(f"head {name!r} needs one label for each of its {head.size} choices")
         if self.function_head is None:
             return
         chooser = self.heads.get(self.function_head)
@@ -218,3 +222,25 @@ class ActionSpec:
         if self.function_head in (None, head):
             return None
         return [head in function.arguments for function in self.functions]
+
+    def labels(self, head: str) -> tuple[str, ...]:
+        """The names of a head's choices, if they have any."""
+        if head == self.function_head:
+            return tuple(function.name for function in self.functions)
+        return getattr(self.heads[head], "labels", ())
+
+    def describe(self, actions: Mapping[str, np.ndarray], row: int) -> str:
+        """One of a batch of actions, in words: "Move_screen queued=now screen=(5, 2)"."""
+        words = []
+        for name, head in self.heads.items():
+            choice, users = actions[name][row], self.users(name)
+            if users is not None and not users[actions[str(self.function_head)][row]]:
+                continue
+            if isinstance(head, Point):
+                word = f"({choice % head.width}, {choice // head.width})"
+            elif isinstance(head, Categorical):
+                word = self.labels(name)[choice] if self.labels(name) else str(choice)
+            else:
+                word = f"[{', '.join(f'{number:.3g}' for number in choice)}]"
+            words.append(word if name == self.function_head or len(self.heads) == 1 else f"{name}={word}")
+        return " ".join(words)

@@ -5,6 +5,7 @@ import dataclasses
 import click
 
 from gameagents.cli import options
+from gameagents.components import Finding
 from gameagents.registry import Registry
 from gameagents.storage.files import strict_json
 
@@ -14,13 +15,17 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 @click.command()
 @options.plugin
 @options.as_json
-@click.pass_context
-def command(context: click.Context, plugins: tuple[str, ...], as_json: bool) -> None:
+def command(plugins: tuple[str, ...], as_json: bool) -> None:
     """Check versions, devices, plugins and games, and say how to mend what is wrong."""
     from gameagents.doctor import examine
 
     with options.stdout_reserved():
         findings = list(examine(Registry(plugins)))
+    show_findings(findings, as_json)
+
+
+def show_findings(findings: list[Finding], as_json: bool) -> None:
+    """Print them, and exit with status 1 if any is a problem."""
     if as_json:
         click.echo(strict_json({"findings": [dataclasses.asdict(finding) for finding in findings]}))
     else:
@@ -29,4 +34,4 @@ def command(context: click.Context, plugins: tuple[str, ...], as_json: bool) -> 
             click.echo(f"{mark} {finding.subject}: {finding.detail}")
             if finding.remedy:
                 click.echo(f"{'':8} {finding.remedy}")
-    context.exit(1 if any(finding.status == "problem" for finding in findings) else 0)
+    click.get_current_context().exit(1 if any(finding.status == "problem" for finding in findings) else 0)

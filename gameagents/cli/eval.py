@@ -1,6 +1,7 @@
 """gameagents eval"""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,38 +10,120 @@ from gameagents.cli import options
 from gameagents.components import labelled
 from gameagents.storage.files import strict_json
 
+if TYPE_CHECKING:
+    from gameagents import Evaluation, ReplayEvaluation
 
-@click.command()
+_MOMENTS_SHOWN = 5
+
+
+@click.command(options_metavar="[OPTIONS]")
 @click.argument("source", metavar="AGENT")
+@click.argument("more_replays", nargs=-1, metavar="[--replays PATH...]")
 @options.game
 @options.bind
 @options.plugin
-@click.option("--episodes", type=options.WHOLE_NUMBER, default=100, show_default=True)
+@click.option("--episodes", type=options.WHOLE_NUMBER, help="100 by default.")
 @options.seed
 @options.greedy
-@click.option("--device", type=options.DEVICES, default="cpu", show_default=True)
+@options.opponent
+@click.option("--record", metavar="DIR", help="Write each episode there as a .replay file.")
+@click.option("--replays", multiple=True, metavar="PATH", help="Judge the agent on these files and folders.")
+@click.option("--no-pairs", is_flag=True, help="With --replays, do not play from the recorded starts.")
+@click.option("--device", type=options.DEVICES, help="cpu by default.")
 @options.as_json
 def command(
     source: str,
+    more_replays: tuple[str, ...],
     game: str | None,
     bindings: tuple[str, ...],
     plugins: tuple[str, ...],
-    episodes: int,
+    episodes: int | None,
     seed: int,
     greedy: bool,
-    device: str,
+    opponent: str | None,
+    record: str | None,
+    replays: tuple[str, ...],
+    no_pairs: bool,
+    device: str | None,
     as_json: bool,
 ) -> None:
     """Score AGENT: a run folder, a checkpoint, or `random` or `scripted` with --game."""
+    if more_replays and not replays:
+        raise click.UsageError(
+            f"Got unexpected extra argument ({more_replays[0]}). Replays follow --replays."
+        )
+    for flag, value in {
+        "--episodes": episodes,
+        "--opponent": opponent,
+        "--record": record,
+        "--device": device,
+    }.items():
+        if replays and value is not None:
+            raise click.UsageError(f"{flag} cannot go with --replays.")
+    result: Evaluation | ReplayEvaluation
     with options.stdout_reserved():
         agent = gameagents.load(source, game=game, settings=bindings, plugins=plugins)
-        result = gameagents.evaluate(agent, episodes, seed=seed, greedy=greedy, device=device, progress=True)
+        if replays:
+            paths = [*replays, *more_replays]
+            result = gameagents.evaluate_replays(agent, paths, seed=seed, greedy=greedy, paired=not no_pairs)
+        else:
+            result = gameagents.evaluate(
+                agent,
+                100 if episodes is None else episodes,
+                seed=seed,
+                greedy=greedy,
+                opponent=opponent,
+                record=record,
+                device=device or "cpu",
+                progress=True,
+            )
     if as_json:
         click.echo(strict_json(dataclasses.asdict(result)))
-        return
-    interval = "" if result.ci95 is None else " (95% interval {:,.2f} to {:,.2f})".format(*result.ci95)
+    elif isinstance(result, gameagents.Evaluation):
+        _show_scores(source, result)
+    else:
+        _show_judgement(source, labelled(agent.game, next(iter(result.backends), None)), result)
+
+
+def _interval(ci95: tuple[float, float] | None) -> str:
+    return "" if ci95 is None else " (95% interval {:,.2f} to {:,.2f})".format(*ci95)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _show_scores(source: str, result: "Evaluation") -> None:
     click.echo(f"{source} on {labelled(result.game, result.backend)}, {result.episodes:,} episodes")
-    click.echo(f"Mean return {result.mean_return:,.2f}{interval}")
+    click.echo(f"Mean return {result.mean_return:,.2f}{_interval(result.ci95)}")
+    span = f"{min(result.returns):,.7g} to {max(result.returns):,.7g}"
+    click.echo(f"Range {span}, mean length {result.mean_length:,.1f} steps")
+    if result.opponent is not None:
+        click.echo(
+            f"Against {result.opponent}: {result.wins} wins, {result.draws} draws, {result.losses} losses"
+        )
+
+
+def _show_judgement(source: str, game: str, result: "ReplayEvaluation") -> None:
     click.echo(
-        f"Range {min(result.returns):,.6g} to {max(result.returns):,.6g}, mean length {result.mean_length:,.1f} steps"
+        f"{source} on {result.replays:,} replays: {result.steps:,} steps, {result.skipped_steps:,} skipped"
     )
+    click.echo(f"\n{'Head':20} {'Steps':>9} {'Agreement':>10} {'Log-likelihood':>15} {'Distance':>9}")
+    whole = {**vars(result), "steps": result.steps - result.skipped_steps, "distance": None}
+    for name, row in [("whole action", whole), *result.per_head.items()]:
+        agreement, likelihood = _figure(row["agreement"], ".1%"), _figure(row["log_likelihood"], ".3f")
+        click.echo(
+            f"{name:20} {row['steps']:9,} {agreement:>10} {likelihood:>15} {_figure(row['distance'], '.2f'):>9}"
+        )
+    click.echo(f"\nCritic's error (root mean square): {_figure(result.value_error, ',.3f')}")
+    if pair := result.paired:
+        click.echo(
+            f"From the same {pair.episodes:,} starts of {game}: {pair.agent_return:,.2f} against "
+            f"{pair.recorded_return:,.2f}, a difference of {pair.mean_difference:+,.2f}{_interval(pair.ci95)}"
+        )
+    for reason, count in result.unpaired.items():
+        options.echo(f"{count:,} not played from the same start: {reason}")
+    if result.disagreements:
+        click.echo("\nGreatest disagreements")
+    for moment in result.disagreements[:_MOMENTS_SHOWN]:
+        options.echo("  {replay}, step {step}: recorded {recorded}; agent {agent}".format(**moment))

@@ -9,6 +9,7 @@ from types import FrameType
 import click
 
 from gameagents import __version__
+from gameagents.cli.options import echo
 from gameagents.components import resolve
 from gameagents.errors import InputError, RunError, unknown_name
 from gameagents.registry import Registry
@@ -72,7 +73,7 @@ def main() -> None:
         status = _run()
         sys.stdout.flush()
     except (InputError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        echo(f"Error: {error}", err=True)
         status = 2 if isinstance(error, InputError) else 1
     except (KeyboardInterrupt, click.Abort) as interrupt:
         print(str(interrupt) or "Interrupted.", file=sys.stderr)

@@ -36,6 +36,11 @@ plugin = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 seed = click.option("--seed", type=WHOLE_NUMBER, default=0, show_default=True, help="Chooses the episodes.")
 greedy = click.option("--greedy", is_flag=True, help="Take the likeliest action, instead of sampling.")
+opponent = click.option("--opponent", metavar="AGENT", help="The other side of a game for two.")
+fps = click.option(
+    "--fps", type=click.FloatRange(0.1, 50), default=10, show_default=True, help="Steps a second."
+)
+max_steps = click.option("--max-steps", type=click.IntRange(1), help="Show only the start of the episode.")
 DEVICES = click.Choice(["auto", "cpu", "cuda"])
 
 
@@ -56,3 +61,8 @@ def stdout_reserved() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)
+
+
+def echo(line: str, err: bool = False) -> None:
+    """Print text that comes from a stranger's file, whose control characters could steer the terminal."""
+    click.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in line), err=err)

@@ -94,6 +94,15 @@ class Config:
                 raise
             raise InputError(f"{self._origins[setting]}: {error}") from None
 
+    def refuse_without_consent(self, source: object) -> None:
+        """Call this where the game was chosen by a stored file, and not by the user."""
+        game = self.game
+        if game.needs_consent and resolve(game.needs_consent)(*game.args):
+            raise InputError(
+                f"{source} names the game {game.name!r}, which would import code or connect to an address. "
+                "If you trust it, give that id yourself with --game."
+            )
+
     def to_gin(self) -> str:
         return "\n".join(
             "".join(f"{name}.{key} = {value!r}\n" for key, value in section.items())

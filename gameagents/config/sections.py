@@ -9,8 +9,10 @@ SECTIONS = {
     "run": "gameagents.config.sections:RunSettings",
     "env": "gameagents.config.sections:EnvSettings",
     "checkpoint": "gameagents.config.sections:CheckpointSettings",
+    "record": "gameagents.config.sections:RecordSettings",
     "start": "gameagents.config.sections:StartSettings",
     "network": "gameagents.config.sections:NetworkSettings",
+    "opponent": "gameagents.config.sections:OpponentSettings",
     "preprocess": "gameagents.policy.preprocessing:PreprocessSettings",
 }
 
@@ -50,6 +52,12 @@ class CheckpointSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RecordSettings:
+    every_steps: Count | None = None
+    episodes: Annotated[int, Range(1, 1000)] = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class StartSettings:
     agent: str | None = None
     part: str | None = None
@@ -63,3 +71,10 @@ class NetworkSettings:
     core_size: Width = 128
     bounded_actions: Literal["gaussian", "beta"] = "gaussian"
     initial_std: Positive = 0.6
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpponentSettings:
+    player: str = "random"
+    copies: Annotated[int, Range(1, 1000)] = 8
+    copy_every_steps: Count = 10_000

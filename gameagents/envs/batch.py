@@ -81,6 +81,10 @@ class Batch(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def observe_as(self, other: "Batch") -> Arrays | None:
+        """Take over the state of the same game with other settings, and observe that, if the game can."""
+        return None
+
     def __enter__(self) -> Self:
         return self
 

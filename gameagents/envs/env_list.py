@@ -116,6 +116,15 @@ class EnvList(Batch):
                 return False
         return True
 
+    def observe_as(self, other: Batch) -> Arrays | None:
+        env = self._slots[0].env
+        if not (isinstance(other, EnvList) and hasattr(env, "observe") and hasattr(env, "set_state")):
+            return None
+        for slot, source in zip(self._slots, other._slots, strict=True):
+            attribute(slot.env, "set_state")(attribute(source.env, "get_state")())
+            slot.latest = attribute(slot.env, "observe")(), self.interface.outside_mask(slot.env, {})
+        return self._encode(self._slots)
+
     def draw(self, game: int) -> np.ndarray | None:
         env = self._slots[game].env
         return np.array(env.render()) if env.render_mode == "rgb_array" else None

@@ -1,7 +1,7 @@
 """Translates between a game's own observations and actions, and the core's named arrays."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -114,7 +114,7 @@ class Interface:
                 alphabet = ["", *characters(space)]
                 columns.append(["".join(alphabet[token] for token in row) for row in column])
                 continue
-            if self._has_layers_last(leaf):
+            if self.has_layers_last(leaf):
                 column = np.moveaxis(column, 1, -1)
             column = column.reshape(len(column), *space.shape) + getattr(space, "start", False)
             columns.append(column.astype(space.dtype))
@@ -132,21 +132,27 @@ class Interface:
 
     def encode_actions(self, actions: Sequence[Any]) -> Arrays:
         """The inverse of `actions`."""
+        columns = ([leaf.pick(action) for action in actions] for leaf in self._action_leaves)
+        return self.from_own_terms(self._as_arrays(columns))
+
+    def own_terms(self, heads: Arrays) -> Arrays:
+        """The actions as the game takes them, in one array for each space. Text becomes tokens."""
+        return self._as_arrays(self._decode(leaf, heads) for leaf in self._action_leaves)
+
+    def from_own_terms(self, arrays: Arrays) -> Arrays:
         heads = {}
         for leaf in self._action_leaves:
             names, space = self._heads_of[leaf.name], leaf.space
-            head, values = self.action.heads[names[0]], [leaf.pick(action) for action in actions]
-            if isinstance(space, spaces.Text):
-                column = (_tokens(space, values) - 1) % (len(space.character_set) + 1)
-            else:
-                column = np.array(values).reshape(len(values), -1)
+            head, column = self.action.heads[names[0]], arrays[leaf.name].reshape(len(arrays[leaf.name]), -1)
             if isinstance(head, Real | Boolean):
                 heads[leaf.name] = column.astype(np.float32)
                 continue
             column = column.astype(np.int64) - _first_values(space)
-            if isinstance(head, Point) and column.shape[1] == 2:
+            if isinstance(space, spaces.Text):
+                column = (column - 1) % (len(space.character_set) + 1)
+            elif isinstance(head, Point) and column.shape[1] == 2:
                 column = column[:, 1:] * head.width + column[:, :1]
-            heads.update(zip(names, column.T, strict=True))
+            heads.update(zip(names, np.ascontiguousarray(column.T), strict=True))
         return heads
 
     def in_use(self, head: str, actions: Arrays) -> np.ndarray:
@@ -212,7 +218,7 @@ class Interface:
                 array = np.asarray(column, _WIDER_TYPES.get(space.dtype.name, space.dtype))
                 if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
                     array = array - space.start
-                if self._has_layers_last(leaf):
+                if self.has_layers_last(leaf):
                     array = np.ascontiguousarray(np.moveaxis(array, -1, 1))
                 shape = self.observation[name].shape if name in self.observation else space.shape
                 arrays[name] = array.reshape(count, *shape)
@@ -239,7 +245,15 @@ class Interface:
             return np.concatenate([self.join_masks(part, batch_shape) for part in mask], axis=-1)  # type: ignore[misc]
         return np.array(mask, bool).reshape(*batch_shape, -1)
 
-    def _has_layers_last(self, leaf: Leaf) -> bool:
+    def _as_arrays(self, columns: Iterable[Any]) -> Arrays:
+        return {
+            leaf.name: _tokens(leaf.space, column)
+            if isinstance(leaf.space, spaces.Text)
+            else np.array(column)
+            for leaf, column in zip(self._action_leaves, columns, strict=True)
+        }
+
+    def has_layers_last(self, leaf: Leaf) -> bool:
         entry = self.observation.get(leaf.name)
         return isinstance(entry, Layers) and len(leaf.space.shape) == 3 and leaf.space.shape != entry.shape
 

@@ -1,7 +1,9 @@
 """Starts the games that a config describes."""
 
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
@@ -13,8 +15,13 @@ from gameagents.envs.batched import BatchedEnv, SingleEnv
 from gameagents.envs.env_list import EnvList, game_fault
 from gameagents.envs.interface import Interface
 from gameagents.envs.native import LockstepBatch, NativeBatch
+from gameagents.envs.versus import Versus
 from gameagents.envs.workers import WorkerBatch
 from gameagents.envs.wrappers import ActionRepeat, StepLimit
+from gameagents.errors import InputError
+
+if TYPE_CHECKING:
+    from gameagents.agents import Player
 
 
 def make_env(game: Game, settings: dict[str, Any], render_mode: str | None = None) -> gymnasium.Env:
@@ -32,16 +39,31 @@ def read_interface(config: Config) -> Interface:
         return probe.interface
 
 
-def open_games(config: Config, count: int, *, lockstep: bool = False, pictures: bool = False) -> Batch:
-    """Start `count` games, or as many as the game allows.
+def open_games(
+    config: Config,
+    count: int,
+    opponent: Callable[[Batch], "Player"] | None = None,
+    *,
+    lockstep: bool = False,
+    pictures: bool = False,
+) -> Batch:
+    """Start `count` games, or as many as the game allows. `opponent` gives the other side's player.
 
     `lockstep` promises that every step will be of all the games, which any vector environment can do.
     """
+    if config.game.players == 1 and config.section("opponent").player != "random":
+        with config.located():
+            raise InputError(f"opponent.player is set, but {config.game.name} is a game for one")
     count = min(count, config.launch.max_envs or count)
     env = config.env
     lockstep = lockstep and env.action_repeat == 1 and not env.max_episode_steps and config.game.players == 1
     with config.located():
         batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures)
+    if config.game.players == 2 and opponent is not None:
+        with ExitStack() as on_failure:
+            on_failure.enter_context(batch)
+            batch = Versus(batch, opponent(batch))
+            on_failure.pop_all()
     if env.action_repeat > 1:
         batch = ActionRepeat(batch, env.action_repeat)
     if env.max_episode_steps:

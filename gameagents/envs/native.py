@@ -45,6 +45,13 @@ class NativeBatch(_VectorBatch):
         flags = np.array(terminated, bool), np.array(truncated, bool), np.zeros(len(games), bool)
         return Outcome(observation, np.array(reward, float), *flags)
 
+    def observe_as(self, other: Batch) -> Arrays | None:
+        state = other.get_state() if isinstance(other, NativeBatch) else None
+        if state is None:
+            return None
+        attribute(self.env, "set_state")(state["own"])
+        return self.interface.encode_batch(self.env.observe(np.arange(self.size)), self.size)
+
     def draw(self, game: int) -> np.ndarray | None:
         return None if type(self.env).draw is BatchedEnv.draw else self.env.draw(game)
 

@@ -1,33 +1,28 @@
 """Scores an agent on fresh episodes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import contextlib
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 from rich.console import Console
 from rich.progress import track
 
 from gameagents.agents import Agent
+from gameagents.config.bindings import from_mapping
 from gameagents.config.job import Settings, named, read_settings
-from gameagents.config.resolution import Config
-from gameagents.devices import choose_device, default_threads, torch_settings
-from gameagents.envs.batch import Batch
-from gameagents.envs.launch import open_games
 from gameagents.errors import InputError
 from gameagents.evaluation.episodes import play_episodes
+from gameagents.evaluation.matches import episode_seeds, open_match, weights_sha256
 from gameagents.evaluation.statistics import mean_interval
-from gameagents.seeds import derive_seed
-from gameagents.storage.agents import check_fit
-from gameagents.storage.checkpoints import sha256_of
 
 MAX_EPISODES = 10_000_000
-_MAX_GAMES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The fields are those of `gameagents eval --json`."""
+    """The fields are those of `gameagents eval --json`. The last four are None in a game for one."""
 
     game: str
     backend: str | None
@@ -40,6 +35,10 @@ class Evaluation:
     weights_sha256: str | None
     seed: int
     greedy: bool
+    opponent: str | None
+    wins: int | None
+    draws: int | None
+    losses: int | None
 
 
 def evaluate(
@@ -50,31 +49,36 @@ def evaluate(
     greedy: bool = False,
     game: str | None = None,
     settings: Settings | None = None,
+    opponent: str | os.PathLike[str] | None = None,
+    record: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     progress: bool = False,
 ) -> Evaluation:
     """Play `episodes` that training has not seen, on the agent's own game unless told otherwise.
 
-    The same `seed` gives every agent the same starts.
+    The same `seed` gives every agent the same starts. `record` is a folder for replays.
     """
     if not isinstance(agent, Agent):
         raise InputError(f"evaluate() takes an agent, not {agent!r}. Open one with gameagents.load().")
     if not isinstance(episodes, int) or not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"--episodes must be a whole number from 1 to {MAX_EPISODES:,}, not {episodes!r}")
-    config = agent.config.changed(
-        [*read_settings(settings, agent.config.registry), *named(game=game, seed=seed)]
-    )
-    first_seed = derive_seed(config.run.seed, "evaluation")
-    with playing(agent, config, episodes, device) as batch:
-        ending = play_episodes(
-            batch, agent.player(batch.size, greedy), range(first_seed, first_seed + episodes)
-        )
-        console = Console(stderr=True)
+    changes = [*read_settings(settings, agent.config.registry), *named(game=game, seed=seed)]
+    changes += [] if opponent is None else from_mapping({"opponent.player": opponent}, "--opponent")
+    config = agent.config.changed(changes)
+    seeds, console = episode_seeds(config.run.seed, episodes), Console(stderr=True)
+    with (
+        open_match(agent, config, episodes, greedy, device, noting=record is not None) as match,
+        contextlib.nullcontext()
+        if record is None
+        else match.recorder(Path(record).expanduser(), seeds) as recorder,
+    ):
+        ending = play_episodes(match.batch, match.player, seeds, recorder)
         shown = progress and console.is_interactive
-        ended = dict(track(ending, "Playing", episodes, console=console, transient=True, disable=not shown))
+        ended = dict(track(ending, "Playing", episodes, console=console, transient=True) if shown else ending)
     returns = [ended[index].score for index in range(episodes)]
     lengths = [ended[index].length for index in range(episodes)]
-    weights = agent.weights()
+    signs = [(score > 0) - (score < 0) for score in returns]
+    wins, draws, losses = (signs.count(sign) if match.opponent else None for sign in (1, 0, -1))
     return Evaluation(
         game=config.game.name,
         backend=config.launch.backend,
@@ -84,22 +88,11 @@ def evaluate(
         mean_length=fmean(lengths),
         returns=returns,
         lengths=lengths,
-        weights_sha256=sha256_of(weights) if weights else None,
+        weights_sha256=weights_sha256(agent),
         seed=seed,
         greedy=greedy,
+        opponent=match.opponent,
+        wins=wins,
+        draws=draws,
+        losses=losses,
     )
-
-
-@contextmanager
-def playing(
-    agent: Agent, config: Config, episodes: int, device: str = "cpu", pictures: bool = False
-) -> Iterator[Batch]:
-    """Start games that the agent fits, and seed its choices."""
-    chosen = choose_device(device)
-    agent.to(chosen)
-    with (
-        torch_settings(derive_seed(config.run.seed, "choices"), chosen, default_threads()),
-        open_games(config, min(episodes, _MAX_GAMES_AT_ONCE), pictures=pictures) as batch,
-    ):
-        check_fit(agent, batch.interface, config.game.name)
-        yield batch

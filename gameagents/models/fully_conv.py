@@ -102,7 +102,9 @@ class FullyConv(nn.Module):
         self.sources = nn.ModuleList(sources.values())
         self.vectors = VectorInputs(vectors)
         towers = [
-            _Tower(source, channels, blocks, self.vectors.size) if name in deep else _Tower(source, max(1, channels // 4), 0, 0)
+            _Tower(source, channels, blocks, self.vectors.size)
+            if name in deep
+            else _Tower(source, max(1, channels // 4), 0, 0)
             for name, source in sources.items()
         ]
         self.towers = nn.ModuleList(towers)
@@ -118,10 +120,16 @@ class FullyConv(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         vectors = self.vectors(observation)
-        patches = {name: source(observation[name]) for name, source in zip(self._spatial, self.sources, strict=True)}
-        maps = {name: tower(patches[name], vectors) for name, tower in zip(self._spatial, self.towers, strict=True)}
+        patches = {
+            name: source(observation[name]) for name, source in zip(self._spatial, self.sources, strict=True)
+        }
+        maps = {
+            name: tower(patches[name], vectors)
+            for name, tower in zip(self._spatial, self.towers, strict=True)
+        }
         logits = {
-            head: detail(patches[entry]) for (head, entry), detail in zip(self._detailed.items(), self.details, strict=True)
+            head: detail(patches[entry])
+            for (head, entry), detail in zip(self._detailed.items(), self.details, strict=True)
         }
         parts = [*map(flatten_map, maps.values()), *vectors]
         return Features(self.dense(torch.cat([part.to(parts[0].dtype) for part in parts], 1)), maps, logits)

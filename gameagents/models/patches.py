@@ -41,7 +41,9 @@ class PatchEncoder(nn.Module):
         (rows, columns), stride = self.grid, self.stride
         strips = values.bool().view(torch.uint8).amax(1).reshape(-1, stride, columns * stride).amax(1)
         batch, row, column = strips.view(-1, rows, columns, stride).amax(3).nonzero(as_tuple=True)
-        patches = values.unflatten(3, (columns, stride)).unflatten(2, (rows, stride))[batch, :, row, :, column]
+        patches = values.unflatten(3, (columns, stride)).unflatten(2, (rows, stride))[
+            batch, :, row, :, column
+        ]
         return Patches(encode(patches).flatten(1), (batch, row, column), len(values))
 
     def _padded(self, layers: Tensor) -> Tensor:
@@ -93,12 +95,16 @@ class Detail(nn.Module):
         spread = functional.conv2d(pixels, numbered, padding=side - 1).flatten(1).round().long()
         around = torch.arange(stride + side - 1)
         self.register_buffer("spread", spread, persistent=False)
-        self.register_buffer("offsets", (around[:, None] * self._canvas[1] + around).flatten(), persistent=False)
+        self.register_buffer(
+            "offsets", (around[:, None] * self._canvas[1] + around).flatten(), persistent=False
+        )
 
     def forward(self, patches: Patches) -> Tensor:
         (height, width), rim = self._size, self._rim
         if patches.places is None:
-            return functional.conv2d(patches.encoded, self.kernel, padding=rim)[:, 0, :height, :width].flatten(1)
+            return functional.conv2d(patches.encoded, self.kernel, padding=rim)[
+                :, 0, :height, :width
+            ].flatten(1)
         batch, row, column = patches.places
         corners = (batch * self._canvas[0] + row * self._stride) * self._canvas[1] + column * self._stride
         matrix = functional.pad(self.kernel.flatten(), (1, 0)).gather(0, self.spread.flatten())

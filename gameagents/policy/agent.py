@@ -2,19 +2,20 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gameagents.agents import Agent, Player
+from gameagents.agents import Agent, Assessment, Player
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import blank_observations
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import RunError
 from gameagents.models.network import Network
+from gameagents.policy.distributions import Categorical
 from gameagents.policy.policy import EmptyMask, Policy, Tensors
 from gameagents.policy.preprocessing import Preprocessor
 
@@ -46,6 +47,7 @@ class PolicyAgent(Agent):
             self.network = Network(build_trunk, blank, interface.action, config.section("network"))
         self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, "network": self.network}).eval()
         self.input_keys = [*self.network.entries, *interface.mask_shapes]
+        self.has_memory = bool(self.blank_memory(0))
 
     def player(self, games: int, greedy: bool = False) -> "PolicyPlayer":
         return PolicyPlayer(self, games, greedy)
@@ -115,11 +117,32 @@ class PolicyPlayer(Player):
 
     @torch.no_grad()
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        return to_arrays(self.agent.choose(self.think(games, observation).policy, self._greedy))
+        self._latest = self.think(games, observation)
+        return to_arrays(self.agent.choose(self._latest.policy, self._greedy))
+
+    @torch.no_grad()
+    def assess(self, actions: Arrays) -> Assessment:
+        policy, given = self._latest.policy, self.agent.tensors(actions)
+        heads = {name: policy.head(name, given) for name in policy.spec.heads}
+        return Assessment(
+            log_probs=to_arrays(policy.head_log_probs(given)),
+            best=to_arrays({name: head.mode() for name, head in heads.items()}),
+            probabilities=to_arrays(
+                {name: head.probs for name, head in heads.items() if isinstance(head, Categorical)}
+            ),
+            value=self._latest.value.cpu().numpy(),
+        )
 
     def reset(self, games: np.ndarray) -> None:
         for tensor in self.memory.values():
             tensor[games] = 0
+
+    def get_state(self) -> dict[str, Any]:
+        return dict(self.memory)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for key, tensor in self.memory.items():
+            tensor.copy_(state[key])
 
 
 def to_arrays(tensors: Tensors) -> Arrays:

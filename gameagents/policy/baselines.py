@@ -17,6 +17,8 @@ from gameagents.specs import Boolean, Real
 class RandomAgent(Agent):
     """Uniform over the legal functions and their arguments; standard normal where there is no bound."""
 
+    has_memory = False
+
     def player(self, games: int, greedy: bool = False) -> Player:
         return _RandomPlayer(self)
 

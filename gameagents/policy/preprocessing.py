@@ -220,6 +220,8 @@ class Preprocessor(nn.Module):
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         observation, memory = dict(observation), dict(memory)
         for index, (name, transform) in enumerate(zip(self._entry_names, self.transforms, strict=True)):
+            if name not in observation:  # an exported graph takes only what the network reads
+                continue
             if learn and isinstance(transform, Standardizer):
                 transform.update(observation[name])
             if isinstance(transform, FrameStacker):

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from gameagents.agents import Agent
-from gameagents.components import resolve
+from gameagents.components import Game, resolve
 from gameagents.config.bindings import Binding, from_mapping
 from gameagents.config.job import Settings, configure, named, read_settings
 from gameagents.config.resolution import Config
+from gameagents.config.sections import SECTIONS
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError
@@ -21,6 +22,8 @@ from gameagents.storage.checkpoints import malformed_as_input_error, read_checkp
 from gameagents.storage.run_folder import find_checkpoint
 
 BASELINES = {"random": RandomAgent, "scripted": ScriptedAgent}
+_ABSENT = "absent_game"
+_PLUGIN_HINT = "If it comes from a plugin, install that or give --plugin FILE.py."
 
 
 def load(
@@ -62,22 +65,38 @@ def open_agent(
 
 
 def stored_config(values: dict, path: Path, registry: Registry, overrides: Sequence[Binding] = ()) -> Config:
+    """Resolve the config of a file. Its game need not be installed until something starts it."""
+    with malformed_as_input_error(path):
+        values = _without_absent_game(values, path, registry)
     try:
         config = Config([*from_mapping(values, str(path)), *overrides], registry)
     except InputError as error:
-        if f"{path}: run." in str(error) and "unknown" in str(error):
-            raise InputError(
-                f"{error} If it comes from a plugin, install that or give --plugin FILE.py."
-            ) from None
+        if str(error).startswith((f"{path}: run.model", f"{path}: run.learner")):
+            raise InputError(f"{error} {_PLUGIN_HINT}") from None
         raise
-    game = config.game
-    chosen_by_user = any((binding.section, binding.parameter) == ("run", "game") for binding in overrides)
-    if not chosen_by_user and game.needs_consent and resolve(game.needs_consent)(*game.args):
-        raise InputError(
-            f"{path} names the game {game.name!r}, which would import code or connect to an address. "
-            "If you trust it, give that id yourself with --game."
-        )
+    if not any((binding.section, binding.parameter) == ("run", "game") for binding in overrides):
+        config.refuse_without_consent(path)
     return config
+
+
+def _without_absent_game(values: dict, path: Path, registry: Registry) -> dict:
+    """Register a stand-in for a game that no plugin supplies, and drop its settings."""
+    run = values["run"]
+    try:
+        if registry.game(run["game"]).gin_name != _ABSENT:
+            return values
+    except InputError as error:
+        complaint = f"{path}: {error} {_PLUGIN_HINT}"
+
+        def refuse() -> None:
+            raise InputError(complaint)
+
+        registry.games[run["game"]] = Game(run["game"], refuse, prepare=refuse, gin_name=_ABSENT)
+    return {
+        name: section
+        for name, section in values.items()
+        if name in (*SECTIONS, run.get("model"), run.get("learner"))
+    }
 
 
 def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: str = "") -> None:

@@ -68,3 +68,11 @@ def check_format(path: Path, found: object, newest: int) -> None:
         raise InputError(
             f"{path} has format {found}, and this gameagents reads up to {newest}. Upgrade gameagents."
         )
+
+
+def require_folder(path: Path) -> None:
+    """Refuse an output file that cannot be written, before the work for it starts."""
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")

@@ -28,6 +28,7 @@ class Loop:
         self._folder = folder
         self._callbacks = callbacks
         self._saving = session.config.section("checkpoint")
+        self._recording = session.config.section("record")
         self._saved = self._logged = self._tally.status({})
         self._unlogged: dict[str, list[float]] = defaultdict(list)
 
@@ -60,7 +61,7 @@ class Loop:
         reason = self._tally.stop_reason()
         clock = time.monotonic()
         while reason is None and signals.received is None:
-            advance = self._session.learner.advance(self._tally.progress)
+            advance = self._session.advance()
             before, clock = clock, time.monotonic()
             self._tally.add(advance, clock - before)
             status = self._tally.status(advance.metrics)
@@ -70,6 +71,9 @@ class Loop:
             reason = self._tally.stop_reason() or (
                 "learner" if advance.finished else "callback" if any(wishes) else None
             )
+            every = self._recording.every_steps
+            if every is not None and status.steps // every > (status.steps - advance.steps) // every:
+                self._session.record(self._folder.replay_folder, self._recording.episodes)
             save = self._is_time_to_save(status)
             if save or self._is_time_to_log(status):
                 self._write_metrics(status)

@@ -179,6 +179,7 @@ def _carry_out(
         raise Interrupted(
             signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
         )
+    session.agent.name = str(folder.path)
     counts = tally.steps, tally.episodes, tally.seconds
     return Run(folder.path, config.game.name, backend, *counts, tally.mean_return, reason, session.agent)
 

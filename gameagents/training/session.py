@@ -6,23 +6,27 @@ from pathlib import Path
 
 import numpy as np
 
-from gameagents.agents import Agent
+from gameagents.agents import Agent, Player
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.devices import (
     choose_device,
     choose_precision,
-    keep_freed_memory,
     default_threads,
     get_generators,
+    keep_freed_memory,
     set_generators,
     torch_settings,
 )
+from gameagents.envs.batch import Batch
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import open_games, read_interface
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import InputError, unknown_name
-from gameagents.learners.base import Algorithm, Context, NotFinite
+from gameagents.evaluation.episodes import play_episodes
+from gameagents.evaluation.matches import episode_seeds, open_match
+from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
+from gameagents.opponents import SELF, PastSelves, fixed_opponent
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load_weights
 from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error, read_checkpoint
@@ -38,6 +42,7 @@ class Session:
         self.threads = config.run.threads or default_threads()
         self._resources = resources
         self._games: Stepper | None = None
+        self._past_selves: PastSelves | None = None
         keep_freed_memory()
         with config.located():
             self.device = choose_device(config.run.device)
@@ -54,11 +59,28 @@ class Session:
 
     def games(self) -> Stepper:
         if self._games is None:
-            batch = self._resources.enter_context(
-                open_games(self.config, self.config.run.num_envs, lockstep=True)
+            batch = open_games(self.config, self.config.run.num_envs, self._opponent, lockstep=True)
+            self._games = Stepper(
+                self._resources.enter_context(batch), derive_seed(self.config.run.seed, "games")
             )
-            self._games = Stepper(batch, derive_seed(self.config.run.seed, "games"))
         return self._games
+
+    def advance(self) -> Advance:
+        advance = self.learner.advance(self.tally.progress)
+        if self._past_selves is not None:
+            self._past_selves.after_update(self.tally.steps + advance.steps)
+        return advance
+
+    def record(self, folder: Path, episodes: int) -> None:
+        """Play from the same starts each time, in games of their own, so that training is not affected."""
+        seeds = episode_seeds(self.config.run.seed, episodes)
+        self.agent.name = f"step-{self.tally.steps:012d}"
+        with (
+            open_match(self.agent, self.config, episodes, False, self.device.type, noting=True) as match,
+            match.recorder(folder, seeds, stem=self.agent.name) as recorder,
+        ):
+            list(play_episodes(match.batch, match.player, seeds, recorder))
+        self.agent.to(self.device, self.precision)
 
     def checkpoint(self, with_state: bool = True, with_games: bool = True) -> Checkpoint:
         weights = self.agent.weights()
@@ -70,6 +92,7 @@ class Session:
                 "tally": self.tally.get_state(),
                 "best_return": self.best_return,
                 "learner": self.learner.get_state(),
+                "past_selves": self._past_selves and self._past_selves.get_state(),
                 "generators": get_generators(self.device),
                 "games": self._games.get_state() if self._games and with_games else None,
             }
@@ -92,10 +115,24 @@ class Session:
             self.tally.set_state(state["tally"])
             self.best_return = state["best_return"]
             self.learner.set_state(state["learner"])
+            if self._past_selves is not None:
+                self._past_selves.set_state(state["past_selves"])
             if self._games is not None:
                 same_game = checkpoint.about["game_version"] == self.config.game.version
                 self._games.set_state(state["games"] if same_game else None, self.tally.steps)
             set_generators(self.device, state["generators"])
+
+    def _opponent(self, batch: Batch) -> Player:
+        name = self.config.section("opponent").player
+        if name == SELF:
+            self._past_selves = PastSelves(self.agent, self.config)
+        agent = (
+            self._past_selves.agent
+            if self._past_selves
+            else fixed_opponent(name, self.config, batch.interface)
+        )
+        agent.to(self.device)
+        return agent.player(batch.size)
 
     def _start_from_saved_agent(self, resuming: bool) -> None:
         start, parts = self.config.section("start"), self.agent.parts()

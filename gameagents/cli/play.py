@@ -1,0 +1,86 @@
+"""gameagents play"""
+
+import contextlib
+import secrets
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from gameagents.cli import options
+from gameagents.components import labelled
+from gameagents.config.job import configure
+from gameagents.errors import InputError
+from gameagents.registry import Registry
+
+
+@click.command()
+@click.argument("source", metavar="AGENT|human")
+@options.game
+@options.bind
+@options.plugin
+@click.option("--video", type=click.Path(dir_okay=False, path_type=Path), help="Write a .gif or .mp4 file.")
+@click.option(
+    "--record", metavar="DIR", type=click.Path(path_type=Path), help="For a human, replays/ by default."
+)
+@click.option("--seed", type=click.IntRange(0, 2**62), help="Chooses the episode. By default, chance does.")
+@options.greedy
+@options.opponent
+@options.fps
+@options.max_steps
+def command(
+    source: str,
+    game: str | None,
+    bindings: tuple[str, ...],
+    plugins: tuple[str, ...],
+    video: Path | None,
+    record: Path | None,
+    seed: int | None,
+    greedy: bool,
+    opponent: str | None,
+    fps: float,
+    max_steps: int | None,
+) -> None:
+    """Play one episode. Watch AGENT in the terminal or in a video, or play yourself with `human --game ID`."""
+    from gameagents.config.bindings import from_mapping
+    from gameagents.config.job import named
+    from gameagents.replays import Replay
+    from gameagents.replays.live import HumanAgent, play_live
+    from gameagents.replays.video import check_video_path, render_replay
+    from gameagents.storage.agents import open_agent
+
+    registry = Registry(plugins)
+    if video is not None:
+        check_video_path(video)
+    if source != "human":
+        agent = open_agent(source, registry, game, bindings)
+    elif game is None:
+        raise InputError("'human' needs a game: give --game ID")
+    else:
+        agent, record = (
+            HumanAgent(configure(registry, settings=bindings, game=game)),
+            record or Path("replays"),
+        )
+    changes = named(seed=secrets.randbelow(2**30) if seed is None else seed)
+    changes += [] if opponent is None else from_mapping({"opponent.player": opponent}, "--opponent")
+    config = agent.config.changed(changes)
+    watching = video is None and sys.stdout.isatty()
+    with contextlib.nullcontext(record) if record else tempfile.TemporaryDirectory() as folder:
+        path = play_live(agent, config, Path(folder), greedy, fps if watching else None, max_steps)
+        if path is None:
+            click.echo("No move was made, so nothing was recorded.")
+            return
+        replay = Replay(path)
+        header = replay.header
+        name = labelled(header.game, header.backend)
+        click.echo(
+            f"{name}: return {header.score:,.7g} in {header.steps:,} steps, with --seed {config.run.seed}."
+        )
+        if record:
+            click.echo(f"Recorded in {path}.")
+        if video is not None:
+            frames = render_replay(replay, video, registry, game=agent.game, fps=fps)
+            click.echo(f"Wrote {frames:,} frames to {video}.")
+        elif not watching and source != "human" or config.game.keyboard is None:
+            click.echo("Add --video FILE.gif to watch it.")

@@ -1,0 +1,80 @@
+"""Sets an agent up to play: its games, its opponent, and the recording."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gameagents.agents import Agent, Player
+from gameagents.config.resolution import Config
+from gameagents.devices import choose_device, default_threads, torch_settings
+from gameagents.envs.batch import Batch
+from gameagents.envs.launch import open_games
+from gameagents.opponents import SELF, fixed_opponent
+from gameagents.replays.recording import NotedPlayer, Recorder, header_for, new_paths
+from gameagents.seeds import derive_seed
+from gameagents.storage.agents import check_fit
+from gameagents.storage.checkpoints import sha256_of
+
+MAX_GAMES_AT_ONCE = 64
+
+
+def episode_seeds(seed: int, episodes: int) -> range:
+    """Training never starts from these, and every agent gets the same."""
+    first = derive_seed(seed, "evaluation")
+    return range(first, first + episodes)
+
+
+def weights_sha256(agent: Agent) -> str | None:
+    weights = agent.weights()
+    return sha256_of(weights) if weights else None
+
+
+@dataclass
+class Match:
+    agent: Agent
+    config: Config
+    greedy: bool
+    batch: Batch
+    player: Player
+    opponent: str | None
+    noted_opponent: NotedPlayer | None
+
+    def recorder(self, folder: Path, seeds: Sequence[int], stem: str | None = None) -> Recorder:
+        name = Path(self.agent.name).name or self.agent.name  # The rest of a path is its owner's business.
+        who = {"name": name, "weights_sha256": weights_sha256(self.agent), "greedy": self.greedy}
+        opponent = self.opponent and Path(self.opponent).name
+        return Recorder(
+            new_paths(folder, stem or self.config.game.name),
+            lambda episode: header_for(self.config, who, seeds[episode], opponent),
+            self.batch.interface,
+            self.player,
+            self.noted_opponent,
+        )
+
+
+@contextmanager
+def open_match(
+    agent: Agent, config: Config, episodes: int, greedy: bool, device: str = "cpu", noting: bool = False
+) -> Iterator[Match]:
+    """Start games that the agent fits, and seed its choices. `noting` keeps the opponent's moves."""
+    chosen = choose_device(device)
+    agent.to(chosen)
+    opponent = config.section("opponent").player if config.game.players == 2 else None
+    # The copies that an agent trained against are no measure of it.
+    opponent = "random" if opponent == SELF else opponent
+    noted: list[NotedPlayer] = []
+
+    def seat_opponent(batch: Batch) -> Player:
+        player = fixed_opponent(str(opponent), config, batch.interface).player(batch.size)
+        noted.extend([NotedPlayer(player)] if noting else [])
+        return noted[0] if noting else player
+
+    with (
+        torch_settings(derive_seed(config.run.seed, "choices"), chosen, default_threads()),
+        open_games(config, min(episodes, MAX_GAMES_AT_ONCE), seat_opponent) as batch,
+    ):
+        check_fit(agent, batch.interface, config.game.name)
+        yield Match(
+            agent, config, greedy, batch, agent.player(batch.size, greedy), opponent, next(iter(noted), None)
+        )

@@ -1,0 +1,214 @@
+"""Behaviour cloning: maximum likelihood of recorded actions."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gameagents.errors import InputError
+from gameagents.learners.base import Advance, Algorithm, Context
+from gameagents.learners.optimization import Optimizer
+from gameagents.learners.returns import generalized_advantages
+from gameagents.learners.rollout import Samples
+from gameagents.limits import Count, Fraction, NonNegative, Positive, Range
+from gameagents.policy.agent import CORE, PolicyAgent
+from gameagents.policy.policy import Tensors
+from gameagents.replays.adapting import AdaptedReplay
+from gameagents.storage.replay_file import Replay, Steps, find_replays
+from gameagents.training.schedules import Rate, rate_at
+
+_LEAST_GAIN = 1e-3  # in held-out log-likelihood a step; less is no reason to go on
+
+
+@dataclass
+class BehaviourCloning(Algorithm):
+    """Replays are read a few at a time, so their number does not affect memory.
+
+    The critic learns the recorded returns, so that another learner can go on from the result.
+    """
+
+    context: Context
+    _: KW_ONLY
+    replays: str | Sequence[str] = ()
+    held_out: Annotated[float, Range(0, 0.9)] = 0.1
+    patience: Count = 3
+    batch_size: Count = 128
+    shuffle_steps: Count = 4096
+    sequence_steps: Count = 32
+    discount: Fraction = 0.99
+    value_weight: NonNegative = 0.1
+    optimizer: str = "adam"
+    optimizer_options: Mapping[str, Any] = field(default_factory=dict)
+    learning_rate: Rate = 2e-3
+    max_grad_norm: Positive | None = 1.0
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.context.agent, PolicyAgent)
+        self._agent, self._network = self.context.agent, self.context.agent.network
+        if not self.replays:
+            raise InputError("""bc.replays is not set. Add --bind "bc.replays='FOLDER'".""")
+        try:
+            self._paths = find_replays(self.replays)
+            for path in self._paths:
+                AdaptedReplay(Replay(path), self._agent)
+        except InputError as error:
+            raise InputError(f"bc.replays: {error}") from None
+        order = torch.randperm(len(self._paths)).tolist()
+        held = min(math.ceil(self.held_out * len(order)), len(order) - 1)
+        self._held_out, self._training = order[:held], order[held:]
+        trained = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
+        self._optimizer = Optimizer(trained, self.optimizer, self.optimizer_options, self.max_grad_norm, "bc")
+        self._unread: list[int] = []
+        self._epochs = self._epochs_without_gain = 0
+        self._best_likelihood, self._best_weights = -math.inf, self._agent.weights()
+
+    def advance(self, progress: float) -> Advance:
+        if not self._unread:
+            self._unread = [self._training[index] for index in torch.randperm(len(self._training))]
+        samples, steps = self._read(self._unread, learn=True)
+        self._network.value_head.adapt(samples.columns["return"][samples.columns["present"]])
+        rate, measures = rate_at(self.learning_rate, progress), []
+        self._network.train()
+        for batch in samples.split(math.ceil(len(samples) / self.batch_size), shuffle=True):
+            log_likelihood, value_loss = self._totals(batch) / batch.columns["present"].sum().clamp(min=1)
+            (self.value_weight * value_loss - log_likelihood).backward()
+            measures.append(
+                torch.stack([log_likelihood.detach(), value_loss.detach(), self._optimizer.step(rate)])
+            )
+        self._network.eval()
+        metrics = dict(
+            zip(
+                ("log_likelihood", "value_loss", "grad_norm"),
+                torch.stack(measures).mean(0).tolist(),
+                strict=True,
+            )
+        )
+        if not self._unread:
+            metrics |= self._end_epoch()
+        finished = not self._unread and self._epochs_without_gain >= self.patience
+        if finished:
+            self._agent.load_weights(self._best_weights)
+        return Advance(steps, (), {**metrics, "learning_rate": rate}, finished)
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "names": [path.name for path in self._paths],
+            "optimizer": self._optimizer.get_state(),
+            **{name: getattr(self, f"_{name}") for name in _SAVED},
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if state["names"] != [path.name for path in self._paths]:
+            raise InputError(
+                "the replays have changed since this run began. Start a new one from it, with start.agent."
+            )
+        self._optimizer.set_state(state["optimizer"])
+        for name in _SAVED:
+            setattr(self, f"_{name}", state[name])
+
+    def _totals(self, batch: Samples) -> Tensor:
+        """The sums of the log-likelihood and of the critic's loss."""
+        policy, value, _ = self._network(batch.inputs, batch.first_state, batch.starts)
+        log_likelihood = torch.where(batch.columns["weight"] > 0, policy.log_prob(batch.actions), 0.0)
+        error = (value - self._network.value_head.from_returns(batch.columns["return"])) * batch.columns[
+            "present"
+        ]
+        return torch.stack([log_likelihood.sum(), error.square().sum() / 2])
+
+    @torch.no_grad()
+    def _end_epoch(self) -> dict[str, float]:
+        """Without held-out replays, the training ones tell when learning has stopped."""
+        self._epochs += 1
+        unread, total, count = list(self._held_out or self._training), 0.0, 0.0
+        while unread:
+            samples, _ = self._read(unread, learn=False)
+            for batch in samples.split(math.ceil(len(samples) / self.batch_size), shuffle=False):
+                total += float(self._totals(batch)[0])
+            count += float(samples.columns["weight"].sum())
+        likelihood = total / max(count, 1)
+        self._epochs_without_gain = (
+            0 if likelihood > self._best_likelihood + _LEAST_GAIN else self._epochs_without_gain + 1
+        )
+        if likelihood > self._best_likelihood:
+            self._best_likelihood = likelihood
+            self._best_weights = {name: array.copy() for name, array in self._agent.weights().items()}
+        return {"epochs": self._epochs, "held_out_log_likelihood": likelihood}
+
+    @torch.no_grad()
+    def _read(self, unread: list[int], learn: bool) -> tuple[Samples, int]:
+        """Take replays off `unread` until there are enough steps to shuffle."""
+        episodes: list[list[Tensors]] = []
+        while unread and sum(len(columns["weight"]) for *_, columns in episodes) < self.shuffle_steps:
+            episodes.append(self._episode(self._paths[unread.pop()], learn))
+        inputs, actions, columns = map(_concatenated, zip(*episodes, strict=True))
+        steps = len(columns["weight"])
+        if not self._network.state_size:
+            return Samples(inputs, actions, columns), steps
+        # The episodes, end to end, are cut into sequences that start from the states seen in reading.
+        places = torch.arange(
+            math.ceil(steps / self.sequence_steps) * self.sequence_steps, device=self._agent.device
+        )
+        places = places.view(-1, self.sequence_steps).T
+        rows, real = places.flatten().clamp(max=steps - 1), places.flatten() < steps
+        states = columns.pop(CORE)[places[0]]
+        inputs, actions, columns = (
+            {key: value[rows] for key, value in group.items()} for group in (inputs, actions, columns)
+        )
+        columns |= {key: columns[key] * real for key in ("weight", "present")}
+        return Samples(inputs, actions, columns, columns.pop("start").view_as(places), states), steps
+
+    def _episode(self, path: Path, learn: bool) -> list[Tensors]:
+        agent, adapted = self._agent, AdaptedReplay(Replay(path), self._agent)
+        steps = Steps.joined(list(adapted))
+        inputs = _concatenated(list(self._inputs(agent.tensors(steps.observation), learn)))
+        count = len(steps.reward)
+        columns = agent.tensors(
+            {"weight": 1.0 - steps.skipped, "present": np.ones(count, bool), "start": np.arange(count) == 0}
+        )
+        reward = torch.tensor(steps.reward, dtype=torch.float32, device=agent.device)[:, None]
+        blank, goes_on = torch.zeros_like(reward), torch.ones_like(reward, dtype=torch.bool)
+        next_value = blank.clone()
+        if adapted.replay.header.ending != "terminated":
+            next_value[-1] = agent.think(agent.tensors(adapted.final_observation), self._memory).value
+        columns["return"] = generalized_advantages(reward, blank, next_value, goes_on, self.discount, 1.0)[
+            :, 0
+        ]
+        if CORE in self._memory:
+            columns[CORE] = inputs.pop(_STATE)
+        return [inputs, agent.tensors(steps.actions), columns]
+
+    def _inputs(self, observation: Tensors, learn: bool) -> Iterator[Tensors]:
+        """What the network sees of an episode. Afterwards `_memory` is the agent's at its end."""
+        agent = self._agent
+        self._memory = agent.blank_memory(1)
+        if not agent.has_memory:
+            seen, _ = agent.preprocessor(observation, {}, learn and agent.adapts)
+            yield {key: seen[key] for key in agent.input_keys}
+            return
+        for time in range(len(next(iter(observation.values())))):
+            thought = agent.think(
+                {key: value[time : time + 1] for key, value in observation.items()}, self._memory, learn
+            )
+            yield thought.inputs | ({_STATE: self._memory[CORE]} if CORE in self._memory else {})
+            self._memory = thought.memory
+
+
+_STATE = "/state"  # no entry's name starts with a slash
+_SAVED = (
+    "held_out",
+    "training",
+    "unread",
+    "epochs",
+    "epochs_without_gain",
+    "best_likelihood",
+    "best_weights",
+)
+
+
+def _concatenated(pieces: Sequence[Tensors]) -> Tensors:
+    return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}

@@ -1,0 +1,210 @@
+"""Writes an agent as ONNX, from raw observation to legal action, and checks the file against torch."""
+
+import contextlib
+import importlib.util
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from gameagents.agents import Agent
+from gameagents.envs.interface import Arrays
+from gameagents.errors import InputError, RunError
+from gameagents.policy.agent import PolicyAgent, to_arrays
+from gameagents.policy.distributions import Categorical
+from gameagents.specs import Categorical as CategoricalHead
+from gameagents.specs import Point, Real
+from gameagents.storage.files import require_folder, write_atomically
+
+_TOLERANCE = 1e-3
+_CHECKED_BATCHES = (1, 7)
+_CHECKED_STEPS = 3
+
+
+class _Graph(nn.Module):
+    def __init__(self, agent: PolicyAgent, names: list[str]) -> None:
+        super().__init__()
+        self.parts = agent.modules
+        self._agent, self._names = agent, names
+
+    def forward(self, *inputs: Tensor) -> dict[str, Tensor]:
+        agent, interface = self._agent, self._agent.interface
+        given = dict(zip(self._names, inputs, strict=True))
+        memory = {
+            name.removeprefix("memory/"): given.pop(name)
+            for name in self._names
+            if name.startswith("memory/")
+        }
+        thought = agent.think(self._encoded(given), memory)
+        actions = thought.policy.choose(greedy=True, check_masks=False)
+        outputs = {}
+        for name, head in interface.action.heads.items():
+            choice, distribution = actions[name], thought.policy.head(name, actions)
+            if isinstance(head, Real):
+                choice = choice.clamp(torch.tensor(head.low), torch.tensor(head.high))
+            elif isinstance(head, Point):
+                choice = torch.stack([choice % head.width, choice // head.width], 1)
+            outputs[f"action/{name}"] = choice
+            if isinstance(distribution, Categorical):
+                outputs[f"probabilities/{name}"] = distribution.probs
+        outputs["value"] = thought.value
+        return outputs | {f"next_memory/{key}": tensor.float() for key, tensor in thought.memory.items()}
+
+    def _encoded(self, given: dict[str, Tensor]) -> dict[str, Tensor]:
+        """`Interface.encode`, as part of the graph."""
+        interface = self._agent.interface
+        encoded = {}
+        for name, tensor in given.items():
+            leaf = next((leaf for leaf in interface.observation_leaves if leaf.name == name), None)
+            if leaf is not None and isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+                tensor = tensor.long() - torch.tensor(leaf.space.start)
+            if leaf is not None and interface.has_layers_last(leaf):
+                tensor = tensor.permute(0, 3, 1, 2)
+            tensor = tensor.reshape(-1, *interface.layout[name][0])
+            # ONNX Runtime has few operations on small integers.
+            encoded[name] = tensor.bool() if name in interface.mask_shapes else tensor.float()
+        return encoded
+
+
+def export(agent: Agent, out: str | os.PathLike[str]) -> float:
+    """Write the file, and give its largest difference from torch on random inputs.
+
+    docs/export.md describes its inputs and outputs.
+    """
+    path = Path(out).expanduser()
+    if not isinstance(agent, PolicyAgent):
+        raise InputError(f"{agent.name} is not a neural network, so it cannot be exported")
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{path}: the name must end in .onnx")
+    require_folder(path)
+    if not all(importlib.util.find_spec(name) for name in ("onnx", "onnxscript", "onnxruntime")):
+        raise InputError("exporting needs the extra: pip install '.[onnx]'")
+    agent.to(torch.device("cpu"))
+    generator = np.random.default_rng(0)
+    example = _random_inputs(agent, 2, generator)[1] | _memory_inputs(agent.blank_memory(2))
+    graph, tensors = _Graph(agent, list(example)).eval(), tuple(map(torch.from_numpy, example.values()))
+    batch = torch.export.Dim("batch")
+    try:
+        with _quiet(), torch.no_grad():
+            program: Any = torch.onnx.export(
+                graph,
+                tensors,
+                input_names=list(example),
+                output_names=list(graph(*tensors)),
+                dynamic_shapes=(tuple({0: batch} for _ in tensors),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        raise RunError(
+            f"torch cannot export model {agent.config.model.name!r}: {error.__cause__ or error}"
+        ) from error
+    model = program.model_proto
+    for node in model.graph.node:  # They hold stack traces, with this machine's paths.
+        del node.metadata_props[:]
+    for key, value in {"game": agent.game, "interface": json.dumps(agent.interface.to_json())}.items():
+        model.metadata_props.add(key=key, value=value)
+    content = model.SerializeToString()
+    difference = _largest_difference(agent, content, generator)
+    if not difference <= _TOLERANCE:
+        raise RunError(
+            f"the exported model differs from torch by {difference:.3g}, so {path} was not written"
+        )
+    write_atomically(path, content)
+    return difference
+
+
+def _random_inputs(agent: PolicyAgent, count: int, generator: np.random.Generator) -> tuple[Arrays, Arrays]:
+    """Random observations: as the agent takes them, and as the file does."""
+    interface = agent.interface
+    interface.observation_space.seed(int(generator.integers(2**31)))
+    observations = [interface.observation_space.sample() for _ in range(count)]
+    encoded = interface.encode(observations, [None] * count)
+    for key, shape in interface.mask_shapes.items():
+        scores = generator.random((count, *shape))
+        encoded[key] = (scores > 0.5) | (scores == scores.max(-1, keepdims=True))
+    raw = {}
+    for leaf in interface.observation_leaves:
+        if leaf.name in interface.observation and leaf.name in agent.input_keys:
+            is_text = isinstance(leaf.space, spaces.Text)
+            raw[leaf.name] = (
+                encoded[leaf.name]
+                if is_text
+                else np.array([leaf.pick(o) for o in observations], leaf.space.dtype)
+            )
+    masks = {key: encoded[key].astype(np.int8) for key in interface.mask_shapes}
+    return encoded, raw | masks
+
+
+def _memory_inputs(memory: dict[str, Tensor]) -> Arrays:
+    return {f"memory/{key}": tensor.numpy() for key, tensor in memory.items()}
+
+
+def _largest_difference(agent: PolicyAgent, content: bytes, generator: np.random.Generator) -> float:
+    """Relative to the size of each output, or to 1 if that is larger."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    names, differences = [output.name for output in session.get_outputs()], []
+    for count in _CHECKED_BATCHES:
+        player, memory = agent.player(count, greedy=True), _memory_inputs(agent.blank_memory(count))
+        for _ in range(_CHECKED_STEPS):
+            encoded, raw = _random_inputs(agent, count, generator)
+            found = dict(zip(names, session.run(names, raw | memory), strict=True))
+            memory = {name: found[f"next_{name}"] for name in memory}
+            player.act(np.arange(count), encoded)
+            differences += _differences(agent, player, found)
+    return float(np.max(differences))
+
+
+def _differences(agent: PolicyAgent, player: Any, found: Arrays) -> Iterator[float]:
+    heads = agent.interface.action.heads
+    actions = {name: found[f"action/{name}"] for name in heads}
+    actions |= {
+        name: actions[name] @ (1, head.width) for name, head in heads.items() if isinstance(head, Point)
+    }
+    assessment = player.assess(actions)
+    pairs = [(found["value"], assessment.value)]
+    pairs += [
+        (found[f"next_memory/{key}"], array)
+        for key, array in to_arrays(player.memory).items()
+        if key == "core"
+    ]
+    for name, head in heads.items():
+        in_use = agent.interface.in_use(name, actions)
+        if isinstance(head, CategoricalHead | Point):
+            # Rounding may tip a tie either way, so the choice need only be as likely as torch's.
+            chances = assessment.probabilities[name]
+            pairs += [
+                (found[f"probabilities/{name}"], chances),
+                (np.exp(assessment.log_probs[name])[in_use], chances.max(1)[in_use]),
+            ]
+        else:
+            best = (
+                np.clip(assessment.best[name], head.low, head.high)
+                if isinstance(head, Real)
+                else assessment.best[name]
+            )
+            pairs.append((actions[name][in_use], best[in_use]))
+    for exported, expected in pairs:
+        yield np.abs(exported - expected).max(initial=0) / np.abs(expected).max(initial=1)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of libraries that are not installed, and of its own internals."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,139 @@
+"""Shows a replay as an agent with other settings would have seen and played it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gameagents.agents import Agent
+from gameagents.envs.batch import Batch
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.launch import open_games
+from gameagents.envs.wrappers import BatchWrapper
+from gameagents.errors import InputError, RunError
+from gameagents.replays.replaying import ONE_GAME, Rerun, recorded_config, rerun
+from gameagents.specs import Categorical, Head, Point
+from gameagents.storage.replay_file import Replay, Steps
+
+_STEPS_AT_ONCE = 128
+
+
+class AdaptedReplay:
+    """Iterating gives `Steps` in the agent's terms. After that, `final_observation` is set."""
+
+    def __init__(self, replay: Replay, agent: Agent) -> None:
+        self.replay = replay
+        self.differences = agent.interface.differences(replay.interface, ("the agent", "the replay"))
+        self.final_observation: Arrays = {}
+        self._agent = agent
+        if self.differences and replay.header.seed is None:
+            raise self._misfit("it has no seed from which to observe it afresh")
+        if self.differences and replay.header.game.partition("/")[0] != agent.game.partition("/")[0]:
+            raise self._misfit(f"it is of {replay.header.game}, and the agent plays {agent.game}")
+
+    def __iter__(self) -> Iterator[Steps]:
+        for steps in self._observed_afresh() if self.differences else self.replay:
+            legal = self._agent.interface.is_legal(steps.observation, steps.actions)
+            yield steps._replace(skipped=steps.skipped | ~legal)
+        if not self.differences:
+            self.final_observation = self.replay.final_observation()
+
+    def _observed_afresh(self) -> Iterator[Steps]:
+        agent, pending = self._agent, []
+        try:
+            config = recorded_config(self.replay, agent.config.registry, agent.game)
+            with (
+                rerun(self.replay, config) as again,
+                open_games(agent.config_for(config.game.name), 1) as view,
+            ):
+                for step, observation in _follow(again, view):
+                    if step is None:
+                        self.final_observation = observation
+                    else:
+                        actions, expressible = translate(step.actions, self.replay.interface, agent.interface)
+                        pending.append(
+                            Steps(observation, actions, step.reward, step.skipped | ~expressible, {})
+                        )
+                    if pending and (step is None or len(pending) == _STEPS_AT_ONCE):
+                        yield Steps.joined(pending)
+                        pending = []
+        except (InputError, RunError) as error:
+            raise self._misfit(f"it cannot be observed afresh: {error}") from None
+
+    def _misfit(self, reason: str) -> InputError:
+        return InputError(
+            "\n  ".join([f"{self.replay.path} does not fit the agent, and {reason}", *self.differences])
+        )
+
+
+def _follow(again: Rerun, view: Batch) -> Iterator[tuple[Steps | None, Arrays]]:
+    """Each step, with its observation in `view`: the same game with other settings."""
+    source, inner_view = _innermost(again.batch), _innermost(view)
+    assert again.replay.header.seed is not None
+    observation = view.reset(ONE_GAME, [again.replay.header.seed])
+    for step in again.steps():
+        try:
+            copied = inner_view.observe_as(source)
+        except (ValueError, LookupError, TypeError) as error:
+            raise RunError(f"the agent's settings make it another game ({error})") from None
+        yield step, copied or observation
+        if step is not None and copied is None:
+            actions, expressible = translate(step.actions, again.replay.interface, view.interface)
+            outcome = view.step(ONE_GAME, actions) if expressible[0] else None
+            if outcome is None or not np.isclose(outcome.reward[0], step.reward[0]):
+                raise RunError(
+                    "with the agent's settings, the recorded actions do not give the recorded episode"
+                )
+            observation = outcome.observation
+
+
+def _innermost(batch: Batch) -> Batch:
+    return _innermost(batch.inner) if isinstance(batch, BatchWrapper) else batch
+
+
+def translate(actions: Arrays, source: Interface, target: Interface) -> tuple[Arrays, np.ndarray]:
+    """The nearest actions of `target`, and for each whether it means the same. Names decide, not places."""
+    count = len(next(iter(actions.values())))
+    translated: Arrays = {}
+    expressible = np.ones(count, bool)
+    for name, head in target.action.heads.items():
+        blank = (
+            np.zeros(count, np.int64)
+            if isinstance(head, Categorical | Point)
+            else np.zeros((count, head.size), np.float32)
+        )
+        choice = _translate_head(name, actions, source, target)
+        known = (
+            np.zeros(count, bool)
+            if choice is None
+            else choice >= 0
+            if blank.ndim == 1
+            else np.ones(count, bool)
+        )
+        translated[name] = blank
+        if choice is not None:
+            blank[known] = choice[known]
+        expressible &= known | ~target.in_use(name, translated)
+    for name in source.action.heads.keys() - target.action.heads.keys():
+        expressible &= ~source.in_use(name, actions)
+    return translated, expressible
+
+
+def _translate_head(name: str, actions: Arrays, source: Interface, target: Interface) -> np.ndarray | None:
+    """None if the heads do not correspond; -1 for a choice that has no counterpart."""
+    old: Any = source.action.heads.get(name)
+    new: Head = target.action.heads[name]
+    if type(old) is not type(new):
+        return None
+    if isinstance(new, Point):
+        rows, columns = np.divmod(actions[name], old.width)
+        rows, columns = (
+            (2 * rows + 1) * new.height // (2 * old.height),
+            (2 * columns + 1) * new.width // (2 * old.width),
+        )
+        return rows * new.width + columns
+    old_labels, new_labels = source.action.labels(name), target.action.labels(name)
+    if old_labels and new_labels:
+        places = {label: index for index, label in enumerate(new_labels)}
+        return np.array([places.get(label, -1) for label in old_labels])[actions[name]]
+    return actions[name] if old.size == new.size else None

@@ -1,0 +1,135 @@
+"""Writes episodes to replay files as they are played."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gameagents.agents import Assessment, Player
+from gameagents.config.resolution import Config
+from gameagents.envs.batch import take
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import InputError
+from gameagents.evaluation.episodes import Turn
+from gameagents.specs import Point
+from gameagents.storage.replay_file import SUFFIX, Header, ReplayWriter, Steps
+
+
+def header_for(
+    config: Config, player: dict[str, Any], seed: int | None, opponent: str | None = None
+) -> Header:
+    backend, game = config.launch.backend, config.game
+    rules = {key: config.values["env"][key] for key in ("action_repeat", "max_episode_steps")}
+    sections = {"run": {"game": game.name}, game.gin_name: config.values[game.gin_name], "env": rules}
+    return Header(
+        game=game.name,
+        game_version=game.version,
+        backend=backend,
+        config=sections,
+        seed=seed,
+        player=player,
+        opponent=opponent,
+    )
+
+
+def new_paths(folder: Path, stem: str) -> Callable[[int], Path]:
+    """Make the folder, and number files on from the highest there, so that none is overwritten."""
+    stem = re.sub(r"[^\w-]+", "-", stem)[:100]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    numbers = [path.stem.removeprefix(f"{stem}-") for path in folder.glob(f"{stem}-*{SUFFIX}")]
+    first = max((int(number) + 1 for number in numbers if number.isdecimal()), default=0)
+    return lambda index: folder / f"{stem}-{first + index:05d}{SUFFIX}"
+
+
+def opinion_of(assessment: Assessment | None, interface: Interface) -> Arrays:
+    """What videos show of the policy: its value, its first head and its point heads."""
+    if assessment is None:
+        return {}
+    opinion = {} if assessment.value is None else {"value": assessment.value}
+    for index, (name, head) in enumerate(interface.action.heads.items()):
+        chances = assessment.probabilities.get(name)
+        if chances is not None and isinstance(head, Point):
+            opinion[f"head/{name}"] = np.rint(255 * chances / chances.max(1, keepdims=True)).astype(np.uint8)
+        elif chances is not None and index == 0:
+            opinion[f"head/{name}"] = chances.astype(np.float16)
+    return opinion
+
+
+class NotedPlayer(Player):
+    """Keeps the moves that an opponent makes in each game's episode."""
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+        self._moves: dict[int, list[Arrays]] = defaultdict(list)
+
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        actions = self._player.act(games, observation)
+        for row, game in enumerate(games.tolist()):
+            self._moves[game].append(take(actions, [row]))
+        return actions
+
+    def reset(self, games: np.ndarray) -> None:
+        self._player.reset(games)
+
+    def pop_moves(self, game: int) -> Arrays:
+        moves = self._moves.pop(game, [])
+        return {head: np.concatenate([move[head] for move in moves]) for head in moves[0]} if moves else {}
+
+
+class Recorder:
+    """Watches `play_episodes`. An episode that does not reach its end leaves no file."""
+
+    def __init__(
+        self,
+        paths: Callable[[int], Path],
+        headers: Callable[[int], Header],
+        interface: Interface,
+        player: Player,
+        opponent: NotedPlayer | None,
+    ) -> None:
+        self._paths, self._headers, self._interface = paths, headers, interface
+        self._player, self._opponent = player, opponent
+        self._open: dict[int, ReplayWriter] = {}
+        self._latest: dict[int, Arrays] = {}
+        self.written: list[Path] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        while self._open:
+            self._open.popitem()[1].abandon()
+
+    def __call__(self, turn: Turn) -> None:
+        outcome, opinion = turn.outcome, opinion_of(self._player.assess(turn.actions), self._interface)
+        steps = Steps(
+            turn.observation, turn.actions, outcome.reward, np.zeros(len(turn.games), bool), opinion
+        )
+        for row, (game, episode) in enumerate(zip(turn.games.tolist(), turn.episodes.tolist(), strict=True)):
+            if game not in self._open:
+                self._open[game] = ReplayWriter(self._paths(episode), self._headers(episode), self._interface)
+            self._open[game].add(steps.rows([row]))
+            self._latest[game] = take(outcome.observation, [row])
+            if outcome.void[row]:
+                self._opponents_moves(game)
+                self._open.pop(game).abandon()
+            elif outcome.terminated[row] or outcome.truncated[row]:
+                self._finish(game, "terminated" if outcome.terminated[row] else "truncated")
+
+    def stop(self, games: Sequence[int]) -> None:
+        """Keep these games' episodes as far as they have come."""
+        for game in set(games) & set(self._open):
+            self._finish(game, "stopped")
+
+    def _finish(self, game: int, ending: Any) -> None:
+        self._open[game].finish(self._latest.pop(game), ending, self._opponents_moves(game))
+        self.written.append(self._open.pop(game).path)
+
+    def _opponents_moves(self, game: int) -> Arrays:
+        return self._opponent.pop_moves(game) if self._opponent else {}

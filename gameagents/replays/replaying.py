@@ -1,0 +1,124 @@
+"""Plays a replay's actions again in its game."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from gameagents.agents import Player
+from gameagents.config.job import named
+from gameagents.config.resolution import Config
+from gameagents.envs.batch import Batch, take
+from gameagents.envs.interface import Arrays
+from gameagents.envs.launch import open_games
+from gameagents.errors import InputError, RunError
+from gameagents.registry import Registry
+from gameagents.storage.agents import stored_config
+from gameagents.storage.replay_file import Replay, Steps
+
+ONE_GAME = np.zeros(1, np.int64)
+
+
+class Divergence(RunError):
+    """The game does not go as it was recorded."""
+
+
+@dataclass(frozen=True)
+class Rerun:
+    replay: Replay
+    batch: Batch
+
+    def steps(self) -> Iterator[Steps | None]:
+        """Give each recorded step while the game stands just before it, and None at the end."""
+        header, number = self.replay.header, 0
+        assert header.seed is not None
+        seen, ending = self.batch.reset(ONE_GAME, [header.seed]), None
+        for steps in self.replay:
+            for row in range(len(steps.reward)):
+                if ending is not None:
+                    raise Divergence(
+                        f"step {number - 1} differs: the episode is {ending}, but the replay goes on"
+                    )
+                step = steps.rows(slice(row, row + 1))
+                _compare(step.observation, seen, number)
+                yield step
+                outcome = self.batch.step(ONE_GAME, step.actions)
+                if outcome.void[0]:
+                    raise Divergence(f"the game crashed at step {number}")
+                if not np.isclose(outcome.reward[0], step.reward[0], rtol=1e-6):
+                    raise Divergence(
+                        f"step {number} differs: the reward is {outcome.reward[0]:g}, not {step.reward[0]:g}"
+                    )
+                ending = (
+                    "terminated" if outcome.terminated[0] else "truncated" if outcome.truncated[0] else None
+                )
+                seen, number = outcome.observation, number + 1
+        _compare(self.replay.final_observation(), seen, number)
+        if (ending or "stopped") != header.ending:
+            raise Divergence(
+                f"step {number - 1} differs: the episode is {ending or 'not over'}, not {header.ending}"
+            )
+        yield None
+
+
+def recorded_config(replay: Replay, registry: Registry, game: str | None = None) -> Config:
+    """`game` repeats the replay's own id, where a stored file may not choose it."""
+    same = game if game == replay.header.game else None
+    return stored_config(replay.header.config, replay.path, registry, named(game=same))
+
+
+@contextmanager
+def rerun(replay: Replay, config: Config, pictures: bool = False) -> Iterator[Rerun]:
+    header = replay.header
+    if header.seed is None:
+        raise InputError(f"{replay.path} has no seed, so it cannot be played again")
+    if header.game_version != config.game.version:
+        versions = f"from {header.game_version} to {config.game.version}"
+        raise Divergence(f"the version of {header.game} has changed since it was recorded, {versions}")
+    with open_games(
+        config, 1, lambda _: _RecordedOpponent(replay.opponent_actions()), pictures=pictures
+    ) as batch:
+        if differences := replay.interface.differences(batch.interface, ("the replay", "the game now")):
+            raise Divergence("the game has changed: " + "; ".join(differences))
+        yield Rerun(replay, batch)
+
+
+def verify(replay: Replay, registry: Registry, game: str | None = None) -> str | None:
+    """Give the first difference, or None if there is none."""
+    try:
+        with rerun(replay, recorded_config(replay, registry, game)) as again:
+            for _ in again.steps():
+                pass
+    except Divergence as difference:
+        return str(difference)
+    return None
+
+
+def differing_entries(recorded: Arrays, seen: Arrays) -> list[str]:
+    # Sines and the like differ in their last bits from one machine to the next.
+    return [
+        key
+        for key, array in recorded.items()
+        if not (
+            np.allclose(array, seen[key], 1e-5, 1e-7)
+            if array.dtype.kind == "f"
+            else np.array_equal(array, seen[key])
+        )
+    ]
+
+
+def _compare(recorded: Arrays, seen: Arrays, number: int) -> None:
+    if keys := differing_entries(recorded, seen):
+        raise Divergence(f"step {number} differs in what is observed: {', '.join(keys)}")
+
+
+class _RecordedOpponent(Player):
+    def __init__(self, actions: Arrays) -> None:
+        self._actions, self._played = actions, 0
+
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        if self._played >= len(next(iter(self._actions.values()), ())):
+            raise Divergence("the opponent is to move, but has no recorded move left")
+        self._played += 1
+        return take(self._actions, [self._played - 1])

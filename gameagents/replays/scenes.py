@@ -1,0 +1,74 @@
+"""Gathers, step by step, what a picture of a replay shows."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gameagents.agents import Agent
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import InputError, RunError
+from gameagents.evaluation.judging import Follower
+from gameagents.registry import Registry
+from gameagents.replays.adapting import AdaptedReplay
+from gameagents.replays.recording import opinion_of
+from gameagents.replays.replaying import recorded_config, rerun
+from gameagents.storage.replay_file import Replay, Steps
+
+_log = logging.getLogger(__name__)
+
+
+class Scene(NamedTuple):
+    number: int
+    score: float
+    """Before this step."""
+    observation: Arrays
+    """With one row."""
+    step: Steps | None
+    """With one row. None for the final observation."""
+    interface: Interface
+    picture: Callable[[], np.ndarray | None]
+    """The game's own, if it can be had. Call it before asking for the next scene."""
+
+
+def scenes(
+    replay: Replay, registry: Registry, agent: Agent | None = None, game: str | None = None
+) -> Iterator[Scene]:
+    """With an `agent`, steps are in its terms and carry its opinions."""
+    interface = replay.interface if agent is None else agent.interface
+    score = 0.0
+    with contextlib.closing(_pictures(replay, registry, game)) as pictures:
+        for number, (observation, step) in enumerate(_steps(replay, agent)):
+            yield Scene(number, score, observation, step, interface, next(pictures, lambda: None))
+            score += 0.0 if step is None else float(step.reward[0])
+
+
+def _steps(replay: Replay, agent: Agent | None) -> Iterator[tuple[Arrays, Steps | None]]:
+    if agent is None:
+        pieces: Iterator[Steps] = iter(replay)
+    else:
+        adapted, follower = AdaptedReplay(replay, agent), Follower(agent)
+        pieces = (
+            verdict.steps._replace(opinion=opinion_of(verdict.assessment, agent.interface))
+            for steps in adapted
+            for verdict in follower.verdicts(steps)
+        )
+    for steps in pieces:
+        for row in range(len(steps.reward)):
+            step = steps.rows([row])
+            yield step.observation, step
+    yield replay.final_observation() if agent is None else adapted.final_observation, None
+
+
+def _pictures(
+    replay: Replay, registry: Registry, game: str | None
+) -> Generator[Callable[[], np.ndarray | None], None, None]:
+    try:
+        with rerun(replay, recorded_config(replay, registry, game), pictures=True) as again:
+            for _ in again.steps():
+                yield partial(again.batch.draw, 0)
+    except (InputError, RunError) as reason:
+        _log.warning(f"Drawing the recorded observations, as the game cannot draw this replay: {reason}")

@@ -1,0 +1,311 @@
+"""The `.replay` file: one episode, as a ZIP archive of JSON and safetensors. docs/replays.md has the format."""
+
+import json
+import os
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from gameagents.envs.batch import take
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import InputError, RunError
+from gameagents.specs import Categorical, Point
+from gameagents.storage.files import atomic_file, check_format, write_errors
+
+FORMAT = 1
+SUFFIX = ".replay"
+MAX_FILE_BYTES = 2**30
+MAX_UNPACKED_BYTES = 2**34
+MAX_MEMBER_BYTES = 2**26
+MAX_MEMBERS = 20_000
+MAX_STEPS = 1_000_000
+_CHUNK_BYTES = 2**21
+_CHUNK_STEPS = 256
+_END_RECORD = struct.Struct("<4s6xHI6x")  # ZIP's last 22 bytes: signature, members, size of the directory
+
+Ending = Literal["terminated", "truncated", "stopped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    game: str
+    game_version: str
+    backend: str | None
+    config: dict[str, dict[str, Any]]
+    """The sections that decide the course of the game."""
+    seed: int | None
+    player: dict[str, Any]
+    opponent: str | None = None
+    steps: int = 0
+    score: float = 0.0
+    ending: Ending = "stopped"
+
+
+class Steps(NamedTuple):
+    """Consecutive steps. Row t holds what was seen, what was done then, and the reward for that."""
+
+    observation: Arrays
+    actions: Arrays
+    """By head. `Interface.actions` gives them in the game's own terms."""
+    reward: np.ndarray
+    skipped: np.ndarray
+    """The action is a stand-in for one that these heads cannot express."""
+    opinion: Arrays
+    """If the player had any: "value", and the chances that it gave each choice, by head."""
+
+    def rows(self, rows: Any) -> "Steps":
+        return Steps(*(take(part, rows) if isinstance(part, dict) else part[rows] for part in self))  # type: ignore[arg-type]
+
+    @classmethod
+    def joined(cls, pieces: list["Steps"]) -> "Steps":
+        def join(parts: Any) -> Any:
+            if isinstance(parts[0], dict):
+                return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+            return np.concatenate(parts)
+
+        return cls(*map(join, zip(*pieces, strict=True)))
+
+
+@dataclass
+class ReplayWriter:
+    """The file appears under its name only in `finish`."""
+
+    path: Path
+    header: Header
+    interface: Interface
+    _pending: list[Steps] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        with ExitStack() as files:
+            self._archive = files.enter_context(
+                zipfile.ZipFile(files.enter_context(atomic_file(self.path)), "w")
+            )
+            self._files = files.pop_all()
+        step_bytes = sum(np.prod(shape) * dtype.itemsize for shape, dtype in self.interface.layout.values())
+        self._chunk_steps = min(_CHUNK_STEPS, max(1, _CHUNK_BYTES // step_bytes))
+        self._steps, self._score = 0, 0.0
+
+    def add(self, step: Steps) -> None:
+        """Add one step."""
+        self._pending.append(step)
+        self._steps += 1
+        self._score += float(step.reward[0])
+        if len(self._pending) >= self._chunk_steps:
+            self._flush()
+
+    def finish(
+        self, final_observation: Arrays, ending: Ending, opponent_actions: Arrays | None = None
+    ) -> None:
+        self._flush()
+        self._write_arrays("final.safetensors", _prefixed("observation", final_observation))
+        if opponent_actions:
+            self._write_arrays(
+                "opponent.safetensors", _prefixed("action", self.interface.own_terms(opponent_actions))
+            )
+        header = replace(self.header, steps=self._steps, score=self._score, ending=ending)
+        fields = {"format": FORMAT, **asdict(header), "interface": self.interface.to_json()}
+        self._write("header.json", json.dumps(fields).encode())
+        with write_errors(self.path):
+            self._files.close()
+
+    def abandon(self) -> None:
+        """Remove what was written, unless it was finished."""
+        self._files.__exit__(GeneratorExit, GeneratorExit(), None)
+
+    def _flush(self) -> None:
+        if self._pending:
+            steps, self._pending = Steps.joined(self._pending), []
+            arrays = _prefixed("observation", steps.observation) | _prefixed("opinion", steps.opinion)
+            arrays |= _prefixed("action", self.interface.own_terms(steps.actions))
+            name = f"steps/{len(self._archive.filelist):05d}.safetensors"
+            self._write_arrays(
+                name, arrays | {"reward": steps.reward.astype(float), "skipped": steps.skipped}
+            )
+
+    def _write_arrays(self, name: str, arrays: Arrays) -> None:
+        self._write(name, safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
+
+    def _write(self, name: str, content: bytes) -> None:
+        with write_errors(self.path):
+            # A ZipInfo has no date, so the same episode gives the same file.
+            self._archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        if excess := _excess(self._archive.filelist, self._steps):
+            raise RunError(
+                f"cannot record {self.path}: {excess}. Shorten the episodes with env.max_episode_steps."
+            )
+
+
+class Replay:
+    """Opening reads only the header. Iterating gives the `Steps`, a piece at a time."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        with self._open() as archive:
+            fields = json.loads(_read(archive, "header.json"))
+            check_format(self.path, fields.pop("format"), FORMAT)
+            self.format = FORMAT
+            self.interface = Interface.from_json(fields.pop("interface"))
+            self.header = _checked_header(fields)
+            if excess := _excess(archive.filelist, self.header.steps):
+                raise InputError(f"{self.path} is too large: {excess}")
+
+    def __iter__(self) -> Iterator[Steps]:
+        count = 0
+        with self._open() as archive:
+            for name in sorted(name for name in archive.namelist() if name.startswith("steps/")):
+                arrays = safetensors.numpy.load(_read(archive, name))
+                reward, rows = arrays["reward"], len(arrays["reward"])
+                count += rows
+                if any(len(array) != rows for array in arrays.values()) or reward.ndim != 1 or not rows:
+                    raise ValueError(f"the arrays of {name} differ in length")
+                if count > self.header.steps or not np.isfinite(reward).all():
+                    raise ValueError(f"{name} has steps or rewards that cannot be")
+                observation, actions = self._observation(arrays), self._actions(arrays)
+                yield Steps(
+                    observation, actions, reward, arrays["skipped"].astype(bool), _without("opinion", arrays)
+                )
+            if count != self.header.steps:
+                raise ValueError(f"it holds {count} of its {self.header.steps} steps")
+
+    def final_observation(self) -> Arrays:
+        with self._open() as archive:
+            return self._observation(safetensors.numpy.load(_read(archive, "final.safetensors")))
+
+    def opponent_actions(self) -> Arrays:
+        with self._open() as archive:
+            if "opponent.safetensors" not in archive.namelist():
+                return {}
+            return self._actions(safetensors.numpy.load(_read(archive, "opponent.safetensors")))
+
+    def _observation(self, arrays: Arrays) -> Arrays:
+        observation = _without("observation", arrays)
+        if {
+            key: (array.shape[1:], array.dtype) for key, array in observation.items()
+        } != self.interface.layout:
+            raise ValueError("its observations do not fit its spaces")
+        return observation
+
+    def _actions(self, arrays: Arrays) -> Arrays:
+        actions = self.interface.from_own_terms(_without("action", arrays))
+        for name, head in self.interface.action.heads.items():
+            array = actions[name]
+            if isinstance(head, Categorical | Point):
+                fits = ((array >= 0) & (array < head.size)).all()
+            else:
+                fits = array.shape[1:] == (head.size,) and np.isfinite(array).all()
+            if not fits:
+                raise ValueError(f"an action of head {name!r} is outside its space")
+        return actions
+
+    @contextmanager
+    def _open(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with self.path.open("rb") as file:
+                start, size = file.read(2), file.seek(0, os.SEEK_END)
+                if size > MAX_FILE_BYTES:
+                    raise InputError(f"{self.path} is too large: a replay may have {MAX_FILE_BYTES:,} bytes")
+                if start != b"PK":
+                    raise InputError(f"{self.path} is {'not a replay' if size else 'empty'}")
+                file.seek(max(0, size - _END_RECORD.size))
+                signature, members, directory_bytes = _END_RECORD.unpack(file.read().ljust(_END_RECORD.size))
+                if signature != b"PK\5\6":
+                    raise InputError(f"{self.path} is cut off")
+                if members > MAX_MEMBERS or directory_bytes > 200 * MAX_MEMBERS:
+                    raise InputError(f"{self.path} is too large: a replay may have {MAX_MEMBERS:,} members")
+                with zipfile.ZipFile(file) as archive:
+                    yield archive
+        except InputError:
+            raise
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+        except _DAMAGE as error:
+            raise InputError(f"{self.path} is corrupt: {type(error).__name__}: {error}") from None
+
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, safetensors.SafetensorError, struct.error, OSError, EOFError),
+    *(ValueError, LookupError, TypeError, AttributeError, AssertionError, RuntimeError),
+)
+
+
+def find_replays(paths: Iterable[str | os.PathLike[str]], suffixes: Iterable[str] = (SUFFIX,)) -> list[Path]:
+    """The files named, and the replays in and below the folders named, each once."""
+    endings, found = {suffix.lower() for suffix in suffixes}, {}
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        path = path.expanduser()
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        # Hidden files are unfinished replays, or the ._ files that macOS leaves on shared drives.
+        files = (
+            [path]
+            if path.is_file()
+            else [
+                file
+                for file in sorted(path.rglob("[!.]*"))
+                if file.suffix.lower() in endings and file.is_file()
+            ]
+        )
+        if not files:
+            raise InputError(f"{path} holds no {SUFFIX} file")
+        found |= {file.resolve(): file for file in files}
+    if not found:
+        raise InputError("no replay was given")
+    return list(found.values())
+
+
+def _excess(members: list[zipfile.ZipInfo], steps: int) -> str | None:
+    for amount, limit, what in [
+        (steps, MAX_STEPS, "steps"),
+        (len(members), MAX_MEMBERS, "members"),
+        (sum(member.compress_size + 200 for member in members), MAX_FILE_BYTES, "bytes"),
+        (sum(member.file_size for member in members), MAX_UNPACKED_BYTES, "bytes when unpacked"),
+        (max(member.file_size for member in members), MAX_MEMBER_BYTES, "bytes in one member"),
+    ]:
+        if amount > limit:
+            return f"a replay may have {limit:,} {what}"
+    return None
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    member = archive.getinfo(name)
+    if member.file_size > MAX_MEMBER_BYTES:
+        raise InputError(f"{archive.filename} is too large: {_excess([member], 0)}")
+    if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
+        raise ValueError(f"{name} is not deflated")
+    with archive.open(member) as file:
+        return file.read(
+            member.file_size + 1
+        )  # With a size, a member that lies about its own is not inflated.
+
+
+def _checked_header(fields: dict[str, Any]) -> Header:
+    header = Header(**fields)
+    kinds: dict[str, Any] = {
+        "game": str,
+        "config": dict,
+        "player": dict,
+        "steps": int,
+        "score": int | float,
+        "seed": int | None,
+    }
+    if wrong := [name for name, kind in kinds.items() if not isinstance(getattr(header, name), kind)]:
+        raise ValueError(f"{wrong[0]} in its header has the wrong type")
+    if header.steps < 1 or not 0 <= (header.seed or 0) < 2**63:
+        raise ValueError("its header has no steps, or an impossible seed")
+    return header
+
+
+def _prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}/{key}": array for key, array in arrays.items()}
+
+
+def _without(prefix: str, arrays: Arrays) -> Arrays:
+    return {key.partition("/")[2]: array for key, array in arrays.items() if key.startswith(f"{prefix}/")}

@@ -1,0 +1,5 @@
+"""Checks for plugin authors, as `gameagents plugin check` runs them."""
+
+from gameagents.testing.conformance import check_game, examine_game
+
+__all__ = ["check_game", "examine_game"]

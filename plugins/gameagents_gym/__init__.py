@@ -1,0 +1,1 @@
+"""Any Gymnasium environment, as the game gym/<id>."""

@@ -1,0 +1,57 @@
+"""Makes Gymnasium's environments."""
+
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+
+from gameagents import InputError, Launch
+from gameagents.errors import unknown_name
+
+
+def imports_code(env_id: str) -> bool:
+    # "module:Name" imports the module, and the GymV2x shims take such an id as an argument.
+    return ":" in env_id or env_id.startswith("GymV")
+
+
+def prepare(env_id: str, *, kwargs: Mapping[str, Any] | None = None) -> Launch:
+    """`kwargs` go to `gymnasium.make`."""
+    _register_atari(env_id)
+    try:
+        if ":" not in env_id and f"{env_id}-v" not in " ".join(gymnasium.registry):
+            gymnasium.spec(env_id)
+    except gymnasium.error.DeprecatedEnv as error:
+        raise InputError(f"run.game: {error}") from None
+    except gymnasium.error.Error:
+        if env_id.startswith("ALE/") and importlib.util.find_spec("ale_py") is None:
+            raise InputError("run.game: Atari games need the extra: pip install '.[atari]'") from None
+        known = [f"gym/{name}" for name in gymnasium.registry]
+        raise InputError(f"run.game: {unknown_name('game', f'gym/{env_id}', known)}") from None
+    return Launch(settings={"kwargs": kwargs})
+
+
+def make(
+    env_id: str, *, kwargs: Mapping[str, Any] | None = None, render_mode: str | None = None
+) -> gymnasium.Env:
+    _register_atari(env_id)
+    arguments = {"disable_env_checker": True, **(kwargs or {})}
+    try:
+        env = gymnasium.make(env_id, **arguments)
+        if render_mode not in env.metadata.get("render_modes", ()):
+            return env
+        env.close()
+        return gymnasium.make(env_id, **{**arguments, "render_mode": render_mode})
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise InputError(f"run.game: {error}") from None
+    except (TypeError, KeyError, ValueError) as error:
+        if not kwargs:
+            raise
+        raise InputError(f"gym.kwargs: {env_id} refuses them: {type(error).__name__}: {error}") from None
+
+
+def _register_atari(env_id: str) -> None:
+    if env_id not in gymnasium.registry and importlib.util.find_spec("ale_py") is not None:
+        ale_py = importlib.import_module("ale_py")
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
