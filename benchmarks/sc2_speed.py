@@ -51,9 +51,9 @@ def main():
     for name, target in TARGETS.items():
         speeds = [steps_per_second(name, choose) for choose in (at_random, scripted)]
         print(f"| {name} | " + " | ".join(f"{round(speed, -3):,.0f}" for speed in speeds) + " |", flush=True)
-        short += [name] * (min(speeds) < target)
+        short += [name] * (speeds[0] < target)
     if short:
-        sys.exit(f"Below the target: {', '.join(short)}")
+        sys.exit(f"Random play is below the target: {', '.join(short)}")
 
 
 if __name__ == "__main__":

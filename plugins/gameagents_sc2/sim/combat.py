@@ -4,7 +4,7 @@ import math
 
 from gameagents_sc2.sim.abilities import HOLD, IDLE
 from gameagents_sc2.sim.chance import uniform
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.movement import approach
 from gameagents_sc2.sim.roster import remove_unit, take_census
 from gameagents_sc2.sim.state import (
@@ -34,7 +34,7 @@ _SHORTEST_DELAY, _LONGEST_DELAY = -0.0625 * LOOPS_PER_SECOND, 0.125 * LOOPS_PER_
 _TURN_PER_LOOP = math.radians(1000) / LOOPS_PER_SECOND
 
 
-@compiled
+@inlined
 def choose_foe(game: Game, unit: Unit) -> int:
     """Keep a foe that is in range. Else take the nearest in scan range, or go on with the chase."""
     kind, census = game.rules.kinds[unit.kind], game.census

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gameagents_sc2.scenario import CAMERA_WIDTH, Box
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.state import MAP_SIZE, PICKUP, VIEW, WORKER, Game, Record, Unit
 
 _WHOLE_MAP = Box((0, MAP_SIZE), (0, MAP_SIZE))
@@ -26,7 +26,7 @@ def make_view(
     return view
 
 
-@compiled
+@inlined
 def _centre(game: Game, frame: Record) -> tuple[float, float]:
     if frame.follows_camera:
         return game.status.camera_x, game.status.camera_y
@@ -42,7 +42,7 @@ def to_world(game: Game, frame: Record, column: int, row: int) -> tuple[float, f
     ) / frame.y_scale
 
 
-@compiled
+@inlined
 def to_image(game: Game, frame: Record, unit: Unit) -> tuple[float, float]:
     """Where a unit stands, in pixels. It rounds as pysc2 does with the protocol's single precision."""
     x, y = _centre(game, frame)
@@ -52,12 +52,12 @@ def to_image(game: Game, frame: Record, unit: Unit) -> tuple[float, float]:
     )
 
 
-@compiled
+@inlined
 def is_inside(frame: Record, x: float, y: float) -> bool:
     return 0 <= x < frame.width and 0 <= y < frame.height
 
 
-@compiled
+@inlined
 def disc_columns(frame: Record, x: float, y: float, radius: float, row: int) -> tuple[int, int]:
     """The first and last pixel of a row whose centre lies in a disc at (x, y) in the image.
 
@@ -79,7 +79,7 @@ def covers(frame: Record, x: float, y: float, radius: float, column: int, row: i
     return first <= column <= last
 
 
-@compiled
+@inlined
 def height_rank(unit: Unit) -> int:
     """Pickups lie under structures and resources, and mobile units are drawn over both."""
     return 2 if unit.role <= WORKER else 0 if unit.role == PICKUP else 1

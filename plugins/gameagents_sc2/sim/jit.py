@@ -28,6 +28,11 @@ def compiled(function: F) -> F:
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """Like `compiled`, for a function of the innermost loops that would cost more to call than to run."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 def kernel(function: F) -> F:
     """Compile an entry point at its first call, and keep it on disk. It runs without the GIL."""
     # numba notices edits only to a kernel's own file, but names the cache after the function.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gameagents_sc2.sim.geometry import disc_columns, height_rank, to_image, to_world
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.listing import buff_of, count_orders, owner_of
 from gameagents_sc2.sim.state import GEYSER, MINERALS, Game, Record, Unit
 from gameagents_sc2.sim.terrain import cell_of, is_shown
@@ -55,6 +55,11 @@ def draw_layers(game: Game, view: Record, frame: Record, codes: np.ndarray, out:
             unit = game.units[slot]
             if height_rank(unit) == rank and is_shown(game, unit):
                 _draw_unit(game, frame, unit, codes, out)
+    for layer in range(len(codes)):
+        if codes[layer] == _DENSITY_AA:
+            for slot in range(game.status.slots):
+                if is_shown(game, game.units[slot]):
+                    _add_coverage(game, frame, game.units[slot], out[layer])
 
 
 @compiled
@@ -89,7 +94,7 @@ def _draw_ground(game: Game, view: Record, frame: Record, code: int, out: np.nda
             out[row, column] = base + ((ones >> cell) & 1) + ((twos >> cell) & 1)
 
 
-@compiled
+@inlined
 def _unit_value(game: Game, unit: Unit, code: int) -> int:
     if code == _PLAYER_RELATIVE:
         return int(unit.side)
@@ -112,26 +117,39 @@ def _unit_value(game: Game, unit: Unit, code: int) -> int:
     return math.ceil(255 * unit.health / game.rules.kinds[unit.kind].health)
 
 
-@compiled
+@inlined
 def _draw_unit(game: Game, frame: Record, unit: Unit, codes: np.ndarray, out: np.ndarray) -> None:
+    x, y = to_image(game, frame, unit)
+    reach = unit.radius * frame.y_scale
+    # The rows whose centres the disc can reach, and the row that it stands in.
+    top = max(min(math.ceil(y - reach - 0.5 - 1e-9), math.floor(y)), 0)
+    bottom = min(max(math.floor(y + reach - 0.5 + 1e-9), math.floor(y)), frame.height - 1)
+    for row in range(top, bottom + 1):
+        first, last = disc_columns(frame, x, y, unit.radius, row)
+        for layer in range(len(codes)):
+            code = codes[layer]
+            if not _CAMERA < code < _DENSITY_AA:
+                continue
+            value = 1 if code == _DENSITY else _unit_value(game, unit, code)
+            # Unsigned, so that numba adds no test for a negative index.
+            plane, line, column = np.uint64(layer), np.uint64(row), first
+            # The loop steps by a number that the compiler cannot see, or it would vectorise these few
+            # pixels, which costs more than it saves.
+            while column <= last:
+                pixel = plane, line, np.uint64(column)
+                out[pixel] = min(out[pixel], 254) + 1 if code == _DENSITY else value
+                column += unit.alive
+
+
+@compiled
+def _add_coverage(game: Game, frame: Record, unit: Unit, out: np.ndarray) -> None:
     x, y = to_image(game, frame, unit)
     x_reach, y_reach = unit.radius * frame.x_scale, unit.radius * frame.y_scale
     for row in range(max(math.floor(y - y_reach), 0), min(math.floor(y + y_reach) + 1, frame.height)):
         first, last = disc_columns(frame, x, y, unit.radius, row)
-        for layer in range(len(codes)):
-            code = codes[layer]
-            if code == _DENSITY_AA:
-                for column in range(
-                    max(math.floor(x - x_reach), 0), min(math.floor(x + x_reach) + 1, frame.width)
-                ):
-                    share = max(_coverage(x - column, y - row, x_reach, y_reach), first <= column <= last)
-                    out[layer, row, column] = min(out[layer, row, column] + share, 255)
-            elif code > _CAMERA and first <= last:
-                value = 1 if code == _DENSITY else _unit_value(game, unit, code)
-                # Unsigned, so that numba adds no test for a negative index.
-                for pixel in range(np.uint64(first), np.uint64(last + 1)):
-                    below = min(out[layer, row, pixel], 254) if code == _DENSITY else 0
-                    out[layer, row, pixel] = below + value
+        for column in range(max(math.floor(x - x_reach), 0), min(math.floor(x + x_reach) + 1, frame.width)):
+            share = max(_coverage(x - column, y - row, x_reach, y_reach), first <= column <= last)
+            out[row, column] = min(out[row, column] + share, 255)
 
 
 @compiled

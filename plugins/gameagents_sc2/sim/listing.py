@@ -6,7 +6,7 @@ import numpy as np
 
 from gameagents_sc2.sim.abilities import IDLE, TRAIN_SCV
 from gameagents_sc2.sim.geometry import is_inside, to_image
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.mining import FIELD_RANGE, count_harvesters, is_harvestable, is_home, workplace
 from gameagents_sc2.sim.roster import product_of, supply_used
 from gameagents_sc2.sim.selection import is_idle_worker
@@ -40,7 +40,7 @@ def buff_of(unit: Unit) -> int:
     return 0 if unit.cargo == 0 else _CARRYING_GAS if unit.carries_gas else _CARRYING_MINERALS
 
 
-@compiled
+@inlined
 def count_orders(unit: Unit) -> int:
     """The game tells only the player's own orders."""
     if unit.side != SELF:

@@ -2,7 +2,7 @@
 
 from gameagents_sc2.sim.abilities import ATTACK, GATHER, HOLD, IDLE, MOVE, PATROL, REPAIR, RETURN
 from gameagents_sc2.sim.combat import bury_dead, choose_foe, engage, land_missiles
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.mining import gather, return_cargo
 from gameagents_sc2.sim.movement import ARRIVAL_DISTANCE, approach, head_for, resolve_collisions, walk
 from gameagents_sc2.sim.orders import begin_order, finish_order
@@ -80,7 +80,7 @@ def run_loop(game: Game) -> None:
         update_fog(game)
 
 
-@compiled
+@inlined
 def _obey(game: Game, unit: Unit) -> bool:
     """Do one loop's worth of the current order. Give True when it is over."""
     order = unit.order

@@ -3,11 +3,11 @@
 import math
 
 from gameagents_sc2.sim.abilities import ATTACK, IDLE, MOVE
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.roster import settle
 from gameagents_sc2.sim.routes import nearest_aim, plan_route
 from gameagents_sc2.sim.state import NOBODY, Game, Unit
-from gameagents_sc2.sim.terrain import cell_of, clamp, is_blocked, length
+from gameagents_sc2.sim.terrain import cell_of, clamp, is_blocked, length, span
 
 # Near enough to a point or a footprint to have reached it.
 ARRIVAL_DISTANCE = 0.05
@@ -17,7 +17,7 @@ _SWERVE_LOOPS, _SWERVE_MEMORY_LOOPS = 2, 8
 _SLACK = 0.01
 
 
-@compiled
+@inlined
 def head_for(unit: Unit, x: float, y: float, half_width: float, half_height: float) -> None:
     if abs(x - unit.aim_x) + abs(y - unit.aim_y) > 1:
         unit.replan_in = 0
@@ -25,7 +25,7 @@ def head_for(unit: Unit, x: float, y: float, half_width: float, half_height: flo
     unit.walking = True
 
 
-@compiled
+@inlined
 def approach(game: Game, unit: Unit, other: Unit) -> None:
     kind = game.rules.kinds[other.kind]
     head_for(unit, other.x, other.y, kind.half_width, kind.half_height)
@@ -146,7 +146,10 @@ def keep_on_ground(game: Game, unit: Unit) -> None:
     if not game.census.obstacles:
         return
     for row in range(cell_of(unit.y - radius), cell_of(unit.y + radius) + 1):
-        for column in range(cell_of(unit.x - radius), cell_of(unit.x + radius) + 1):
+        first, last = cell_of(unit.x - radius), cell_of(unit.x + radius)
+        if not game.status.blocked[row] & span(first, last):
+            continue
+        for column in range(first, last + 1):
             if (game.status.blocked[row] >> column) & 1:
                 dx = unit.x - clamp(unit.x, column + 0.0, column + 1.0)
                 dy = unit.y - clamp(unit.y, row + 0.0, row + 1.0)

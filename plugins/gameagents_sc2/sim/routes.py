@@ -1,6 +1,6 @@
 """Finds the way round structures and resources."""
 
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.state import MAP_SIZE, Game, Unit
 from gameagents_sc2.sim.terrain import cell_of, clamp, distance_to_box, is_blocked, is_playable, length
 
@@ -10,7 +10,7 @@ _UNSEEN = -1
 _STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
-@compiled
+@inlined
 def nearest_aim(unit: Unit) -> tuple[float, float]:
     """The point of the unit's aim that is nearest to it."""
     return (

@@ -2,27 +2,27 @@
 
 import math
 
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.state import MAP_SIZE, SELF, Game, Unit
 
 
-@compiled
+@inlined
 def clamp(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@compiled
+@inlined
 def length(x: float, y: float) -> float:
     return math.sqrt(x * x + y * y)
 
 
-@compiled
+@inlined
 def distance_to_box(dx: float, dy: float, half_width: float, half_height: float) -> float:
     """From a point that lies (dx, dy) off a rectangle's centre."""
     return length(max(abs(dx) - half_width, 0.0), max(abs(dy) - half_height, 0.0))
 
 
-@compiled
+@inlined
 def gap(game: Game, unit: Unit, other: Unit) -> float:
     """From the edge of a mobile unit to the edge, or the footprint, of any other."""
     kind = game.rules.kinds[other.kind]
@@ -34,12 +34,12 @@ def gap(game: Game, unit: Unit, other: Unit) -> float:
     return length(unit.x - other.x, unit.y - other.y) - unit.radius - other.radius
 
 
-@compiled
+@inlined
 def cell_of(coordinate: float) -> int:
     return min(max(int(coordinate), 0), MAP_SIZE - 1)
 
 
-@compiled
+@inlined
 def span(first: int, last: int) -> int:
     """The bits of the cells from `first` to `last`, inclusive."""
     return (-1 << first) & ~(-2 << last)
@@ -51,7 +51,7 @@ def is_playable(game: Game, x: float, y: float) -> bool:
     return rules.left <= x <= rules.right and rules.bottom <= y <= rules.top
 
 
-@compiled
+@inlined
 def is_blocked(game: Game, x: float, y: float) -> bool:
     return (game.status.blocked[cell_of(y)] >> cell_of(x)) & 1 != 0
 
@@ -102,7 +102,7 @@ def update_fog(game: Game) -> None:
             status.explored[row] |= cells
 
 
-@compiled
+@inlined
 def is_shown(game: Game, unit: Unit) -> bool:
     """Whether the player can see a unit, wherever the camera is."""
     if not unit.alive or unit.hidden:
