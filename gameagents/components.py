@@ -29,6 +29,8 @@ class Launch:
     """False if `Game.vector_env` cannot serve these settings."""
     isolated: bool = False
     """True to give each environment a worker process of its own."""
+    helpers: tuple[str, ...] = ()
+    """The helper actions on offer, which are listed beside every score."""
     max_envs: int | None = None
     """The most environments at once. Rollouts grow longer to keep the batch size."""
 
@@ -71,6 +73,11 @@ class Game:
     """`prepare(*args, **settings)` checks the settings without starting the game, and gives a `Launch`."""
     scripted: Target | None = None
     """`scripted(*args, **settings)` gives a player for one episode, with `act(observation) -> action`."""
+    resolve_helpers: Target | None = None
+    """`resolve_helpers(*args, **settings)` gives a function of one observation and one action.
+
+    That gives the ordinary call that the game makes of them, as numbers by name, for replays to store.
+    """
     keyboard: Target | None = None
     """`keyboard(*args, **settings)` gives the `Keyboard` with which a person plays in the terminal."""
     players: Literal[1, 2] = 1

@@ -145,6 +145,14 @@ class Recall(gymnasium.Env):
         return self.observe(), float(action == self.cue), self.time == 4, False, {}
 
 
+class RecallScript:
+    cue = 0
+
+    def act(self, observation):
+        self.cue = self.cue or observation["cue"]
+        return 0 if observation["action_mask"][0] else self.cue
+
+
 class Faulty(Counter):
     """Fails in the given way at its `at`th step. With `once`, a file, only the first to get there does."""
 
@@ -198,7 +206,7 @@ def gameagents_games():
         Game("uneven", Uneven),
         Game("counters", vector_env=counters),
         Game("errands", Errands, scripted=ErrandsScript),
-        Game("recall", Recall),
+        Game("recall", Recall, scripted=RecallScript),
         Game("faulty", Faulty),
         Game("stuck", Stuck),
         Game("scarce", Counter, prepare=scarce),

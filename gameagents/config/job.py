@@ -18,7 +18,7 @@ BUDGETS = ("steps", "minutes", "episodes")
 
 def read_settings(settings: Settings | None, registry: Registry) -> list[Binding]:
     if isinstance(settings, Mapping):
-        return from_mapping(settings, "settings")
+        return from_mapping(settings, "in settings")
     reader = GinReader(registry.configs())
     lines = [settings] if isinstance(settings, str) else settings or ()
     return [binding for line in lines for binding in reader.read_bind(line)]

@@ -7,10 +7,10 @@ from torch.nn import functional
 from gameagents.config.sections import NetworkSettings
 from gameagents.models import FeatureEncoder, Features
 from gameagents.models.fully_conv import FullyConv, PaperFullyConv
-from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
 from gameagents.models.general import atari_net, auto, cnn, mlp, text
 from gameagents.models.heads import build_head
 from gameagents.models.network import Network
+from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
 from gameagents.specs import (
     ActionSpec,
     Boolean,

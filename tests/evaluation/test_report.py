@@ -1,0 +1,78 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import gameagents
+from gameagents.evaluation.statistics import bootstrap_interval, interquartile_mean
+from gameagents.report.charts import band_of
+
+HOSTILE = "<img src=x onerror=alert(1)>&amp;\"'<!--{{7*7}}"
+
+
+@pytest.mark.parametrize("count", [1, 4, 7, 100])
+def test_the_interquartile_mean_is_the_trimmed_mean(count):
+    values = np.random.default_rng(count).exponential(size=count)
+    assert interquartile_mean(values) == pytest.approx(stats.trim_mean(values, 0.25))
+
+
+def test_the_bootstrap_agrees_with_theory_and_counts_the_luck_of_seeds():
+    scores = np.random.default_rng(0).normal(size=(1, 400))
+    assert bootstrap_interval(scores, np.mean) == pytest.approx(
+        stats.ttest_1samp(scores[0], 0).confidence_interval(), abs=0.01
+    )
+    low, high = bootstrap_interval(scores + np.arange(5)[:, None], np.mean)
+    assert low < 1.2 and high > 2.8
+
+
+def test_a_band_counts_each_run_only_as_far_as_it_went():
+    band = band_of([(np.array([0, 10]), np.array([0, 10])), (np.array([0, 5]), np.array([2, 2]))])
+    for x, expected in {0: (0, 1, 2), 5: (2, 3.5, 5), 10: (10, 10, 10)}.items():
+        assert tuple(curve[band.x == x] for curve in (band.low, band.mean, band.high)) == expected
+
+
+def test_what_is_not_a_run_is_refused(cli):
+    result = cli("report", "absent", "--out", "page.html")
+    assert result.status == 2 and "absent" in result.err and not Path("page.html").exists()
+
+
+def test_the_page_in_a_browser(train, cli):
+    browser_path = (
+        shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    )
+    if browser_path is None:
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    tiny = {"game2048.size": 2, "run.score_window": 5}
+    runs = [train("2048", tiny, seed=seed, steps=200, out=f"seed{seed}") for seed in (0, 1)]
+    train("2048", tiny | {"ppo.epochs": 3}, steps=200, out=HOSTILE)
+    assert cli("report", "seed0", "seed1", HOSTILE, "--episodes", 8, "--out", "page.html").status == 0
+    scores = [gameagents.evaluate(run.agent, 8).mean_return for run in runs]
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser_path).new_page()
+        events = []
+        for event in ("dialog", "pageerror", "console"):
+            page.on(event, lambda event: events.append(event))
+        page.on(
+            "request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request)
+        )
+        page.goto(Path("page.html").resolve().as_uri())
+
+        assert page.locator(".scores td:first-child").all_inner_texts() == ["seed0, seed1", HOSTILE]
+        assert page.locator(".scores b").first.inner_text() == f"{np.mean(scores):,.2f}"
+        assert page.locator(".differences code").all_inner_texts() == ["ppo.epochs", "1", "3"]
+        assert "1,093" in page.locator(".references").inner_text()
+        assert page.locator("svg").first.locator("polygon").count() == 2
+
+        shown = page.locator(".frames img:visible")
+        assert shown.evaluate("image => image.naturalWidth") > 300
+        for control, frame in [("Back", 1), ("Next", 2), ("Next", 3), ("Back", 2)]:
+            page.get_by_text(control, exact=True).click()
+            assert shown.get_attribute("alt") == f"Frame {frame}"
+        page.get_by_text("Play", exact=True).click()
+        page.locator(".frames img").last.wait_for()
+        assert not events

@@ -1,0 +1,84 @@
+import os
+import pty
+import termios
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from PIL import Image
+
+import gameagents
+from gameagents.registry import Registry
+from gameagents.replays import Replay, Steps, find_replays
+from gameagents.replays.video import frames
+
+
+def recorded_actions(folder="replays"):
+    [path] = find_replays([folder])
+    return Replay(path).header, Steps.joined(list(Replay(path))).actions["action"].tolist()
+
+
+def test_videos_have_a_frame_a_step_and_one_for_the_end(train, cli):
+    train("sc2/MoveToBeacon", {"sc2.max_loops": 48}, out="run")
+    result = cli("play", "run", "--video", "a.gif", "--record", "games")
+    assert result.status == 0 and "(simulator)" in result.out
+    assert cli("replay", "render", *find_replays(["games"]), "--out", "./-b c.mp4").status == 0
+    with Image.open("a.gif") as gif:
+        video = imageio_ffmpeg.read_frames(str(Path("-b c.mp4").resolve()))
+        assert next(video)["size"] == gif.size and gif.n_frames == len(list(video)) == 7
+
+
+def test_the_panel_shows_the_recorded_players_opinion_or_a_given_agents(train):
+    agent, other = (train("errands", seed=seed, steps=640).agent for seed in (0, 1))
+    gameagents.evaluate(agent, 1, record="games")
+    replay = Replay(find_replays(["games"])[0])
+    stored, again, others = (
+        np.array(next(frames(replay, agent.config.registry, agent=who))) for who in (None, agent, other)
+    )
+    assert (stored == again).all()
+    differing_columns = np.flatnonzero((stored != others).any((0, 2)))
+    assert differing_columns.min() > stored.shape[1] / 2
+
+
+def test_without_the_game_the_observations_are_drawn(train, caplog):
+    gameagents.evaluate(train("counter").agent, 1, record="games")
+    pictures = [
+        np.array(frame)[46:200, :300] for frame in frames(Replay(find_replays(["games"])[0]), Registry())
+    ]
+    assert (
+        len(pictures) == 6 and (pictures[0] != pictures[1]).any() and "recorded observations" in caplog.text
+    )
+
+
+@pytest.mark.parametrize("out, complaint", [("a.avi", ".gif or .mp4"), ("absent/a.gif", "does not exist")])
+def test_a_wrong_video_name_is_refused(cli, out, complaint):
+    result = cli("play", "random", "--game", "2048", "--video", out)
+    assert result.status == 2 and complaint in result.err
+
+
+def test_a_person_plays_2048_in_a_terminal_which_is_restored(spawn, cli):
+    controller, terminal = pty.openpty()
+    before = termios.tcgetattr(terminal)
+    process = spawn("play", "human", "--game", "2048", "--seed", 0, stdin=terminal, stdout=terminal)
+    screen = b""
+    while b"q quits" not in screen:
+        screen += os.read(controller, 2**16)
+    os.write(controller, b"\x1b[Dx\x1bOBDwq")
+    while b"Recorded in" not in screen:
+        screen += os.read(controller, 2**16)
+    assert process.wait(60) == 0 and termios.tcgetattr(terminal) == before
+    header, actions = recorded_actions()
+    assert (header.player["name"], header.ending, actions) == ("human", "stopped", [0, 3, 2, 1])
+    assert cli("replay", "verify", "replays").status == 0
+
+
+def test_a_person_plays_marauders_and_a_step_without_a_key_waits(spawn):
+    process = spawn("play", "human", "--game", "marauders", "--record", "mine", stdin=-1)
+    process.communicate("xdd x")
+    assert recorded_actions("mine")[1] == [1, 1, 2, 3]
+
+
+def test_a_game_without_keys_names_those_that_have_them(cli):
+    result = cli("play", "human", "--game", "gym/CartPole-v1")
+    assert result.status == 2 and "2048, marauders" in result.err
