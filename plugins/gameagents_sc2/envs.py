@@ -1,5 +1,6 @@
 """Builds the environment of the chosen back end."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -35,8 +36,14 @@ def make_vector_env(
     if pinned["backend"] == "game" or chosen.scenario is None:
         make = partial(make_env, map, render_mode=render_mode, **pinned)
         return SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
+    from gameagents_sc2.helped_simulator import HelpedSimulator
     from gameagents_sc2.sim.env import Simulator
 
-    return Simulator(
-        chosen.scenario, Interface(pinned), num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode
+    interface = Interface(pinned)
+    return (HelpedSimulator if interface.helpers.names else Simulator)(
+        chosen.scenario, interface, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode
     )
+
+
+def make_resolver(map: str | Scenario, **settings: Any) -> Callable[[Any, Any], Mapping[str, Any]]:
+    return Interface(Settings(map, **settings).pinned()).resolve

@@ -20,6 +20,7 @@ from gameagents.specs import (
     Vector,
 )
 from gameagents_sc2.compat import actions, features
+from gameagents_sc2.helpers import HELPERS, Helpers
 
 LAYER_TABLES = {"screen": features.SCREEN_FEATURES, "minimap": features.MINIMAP_FEATURES}
 
@@ -72,10 +73,15 @@ class Interface:
         self.render_fps = max(1, round(4 * _LOOPS_PER_REAL_SECOND / self.step_loops))
         self.layers = {name: tuple(settings[f"{name}_layers"]) for name in LAYER_TABLES}
         chosen = settings["functions"]
-        self.functions = (
-            list(actions.FUNCTIONS) if chosen == "all" else [actions.FUNCTIONS[name] for name in chosen]
-        )
+        self.function_names = [function.name for function in actions.FUNCTIONS] if chosen == "all" else chosen
+        # A helper is a no_op here: it takes no argument, and `helpers` supplies its mask and its click.
+        self.functions = [
+            actions.FUNCTIONS["no_op" if name in HELPERS else name] for name in self.function_names
+        ]
         self.unit_features = unit_features(*self.screen)
+        self.helpers = Helpers(
+            self.function_names, [column.name for column in self.unit_features], self.screen
+        )
         self.observation_spec = self._describe_observation(settings["max_units"])
         self.action_spec = self._describe_action()
         self.observation_space: Any = self._make_observation_space()
@@ -95,6 +101,26 @@ class Interface:
             values = np.asarray(action[name])
             if ((values < 0) | (values >= limit)).any():
                 raise InputError(f"the action's {name!r} must be at least 0 and below {limit}, not {values}")
+
+    def resolve(self, observation: Mapping[str, Any], action: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """The pysc2 call for one action: `function_id`, and every pysc2 argument, zero where unused.
+
+        A function that is not available becomes no_op.
+        """
+        self.check_actions(action)
+        choice = int(action["function"])
+        function = self.functions[choice] if observation["action_mask"][choice] else actions.FUNCTIONS.no_op
+        if self.helpers.is_helper[choice]:
+            units = np.asarray(observation["units"])[None]
+            (clicked,), (mode,), (pixel,) = self.helpers.clicks(units, np.array([choice]))
+            if clicked:
+                function, action = actions.FUNCTIONS.select_point, {"select_point_act": mode, "screen": pixel}
+        call = {"function_id": np.array(function.id, np.int64)}
+        call |= {
+            kind.name: np.zeros(2 if kind.name in _POINT_ARGUMENTS else (), np.int64)
+            for kind in actions.TYPES
+        }
+        return call | {kind.name: np.array(action[kind.name], np.int64) for kind in function.args}
 
     def _describe_observation(self, max_units: int) -> dict[str, Entry]:
         spec: dict[str, Entry] = {}
@@ -116,8 +142,8 @@ class Interface:
 
     def _describe_action(self) -> ActionSpec:
         functions = tuple(
-            Function(function.name, tuple(argument.name for argument in function.args))
-            for function in self.functions
+            Function(name, tuple(argument.name for argument in function.args))
+            for name, function in zip(self.function_names, self.functions, strict=True)
         )
         labels = tuple(function.name for function in functions)
         heads: dict[str, Head] = {"function": Categorical(len(functions), mask="action_mask", labels=labels)}

@@ -13,6 +13,7 @@ ANY_MAP = Game(
     "gameagents_sc2.envs:make_env",
     description="Any other pysc2 map, on the real game.",
     prepare="gameagents_sc2.settings:Settings",
+    resolve_helpers="gameagents_sc2.envs:make_resolver",
     config="configs/sc2.gin",
 )
 

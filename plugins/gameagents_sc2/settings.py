@@ -8,6 +8,7 @@ from gameagents.components import Launch
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import Count, Range
 from gameagents_sc2.compat import actions
+from gameagents_sc2.helpers import HELPERS
 from gameagents_sc2.interface import LAYER_TABLES
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.scenario import Defaults, Scenario
@@ -28,6 +29,8 @@ Difficulty = Literal[
     "cheat_insane",
 ]
 
+# A base, 12 workers, 10 resources, and for zerg 3 larvae and an overlord.
+_UNITS_AT_A_MELEE_START = 27
 _FULL_GAME = Defaults(
     functions="all",
     screen_layers=("player_relative", "selected", "unit_type", "unit_hit_points_ratio", "visibility_map"),
@@ -72,13 +75,19 @@ class Settings:
     def launch(self) -> Launch:
         """Check everything that can be checked without starting a game."""
         pinned = self.pinned()
+        helpers = _helpers_among(pinned["functions"])
         if pinned["backend"] == "sim":
-            return Launch(settings=pinned, backend="sim")
+            return Launch(settings=pinned, backend="sim", helpers=helpers)
         from gameagents_sc2.game.installation import require_game
 
         require_game(self.map_name, self.version)
         return Launch(
-            settings=pinned, backend="game", batched=False, isolated=True, max_envs=self.max_instances
+            settings=pinned,
+            backend="game",
+            batched=False,
+            isolated=True,
+            helpers=helpers,
+            max_envs=self.max_instances,
         )
 
     def pinned(self) -> dict[str, Any]:
@@ -95,7 +104,21 @@ class Settings:
         for name in ("step_loops", "max_units", "max_instances", "timeout_seconds"):
             if not isinstance(values[name], int) or values[name] < 1:
                 raise InputError(f"sc2.{name}: must be a whole number of at least 1, not {values[name]!r}")
+        for name in _helpers_among(values["functions"]):
+            if values["max_units"] < (needed := min(self._rows_needed(name), defaults.max_units)):
+                raise InputError(
+                    f"sc2.max_units: the helper {name!r} finds its unit in the unit list, which "
+                    f"{values['max_units']} rows cut short on {self.map_name}; it needs at least {needed}"
+                )
         return values | {"backend": self._choose_backend()}
+
+    def _rows_needed(self, helper: str) -> int:
+        """The real game lists units in any order, so all those of the start must fit."""
+        if self.scenario is None:
+            return _UNITS_AT_A_MELEE_START
+        setup, types = self.scenario.setup, HELPERS[helper].types
+        must_be_built = bool(types) and not any(spawn.unit.id in types for spawn in setup)
+        return sum(spawn.count for spawn in setup) + must_be_built
 
     def _choose_backend(self) -> str:
         if self.backend not in ("auto", "game", "sim"):
@@ -143,9 +166,14 @@ def _check_names(setting: str, kind: str, names: Sequence[str], known: Iterable[
     return list(names)
 
 
+def _helpers_among(functions: str | Sequence[str]) -> tuple[str, ...]:
+    return () if functions == "all" else tuple(name for name in functions if name in HELPERS)
+
+
 def _check_functions(names: Sequence[str]) -> list[str]:
-    names = _check_names("functions", "function", names, (function.name for function in actions.FUNCTIONS))
-    functions = [actions.FUNCTIONS[name] for name in names]
+    known = [*HELPERS, *(function.name for function in actions.FUNCTIONS)]
+    names = _check_names("functions", "function", names, known)
+    functions = [actions.FUNCTIONS[name] for name in names if name not in HELPERS]
     for function in functions:
         if function.general_id:
             general = min(

@@ -49,4 +49,4 @@ class Pysc2Agent:
     def step(self, timestep: Any) -> Any:
         observation = self._translator.observation(timestep.observation)
         action = self._agent.act(observation, greedy=self._greedy)
-        return self._translator.call(action, observation["action_mask"])
+        return self._translator.call(observation, action)

@@ -42,7 +42,7 @@ class RealGame(gymnasium.Env):
         self._match: Match | None = None
         self._title = settings.map_name
         self._timestep: Any = None
-        self._mask = np.zeros(0, np.int8)
+        self._shown: dict[str, np.ndarray] = {}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -59,7 +59,7 @@ class RealGame(gymnasium.Env):
     def step(self, action: Any) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
         if self._match is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        call = self._translator.call(action, self._mask)
+        call = self._translator.call(self._shown, action)
         with self._watch():
             observation = self._observe(self._match.step([call]))
         ended = self._timestep.last()
@@ -112,7 +112,7 @@ class RealGame(gymnasium.Env):
     def _observe(self, timesteps: Any) -> dict[str, np.ndarray]:
         (self._timestep,) = timesteps
         observation = self._translator.observation(self._timestep.observation)
-        self._mask = observation["action_mask"].copy()
+        self._shown = {name: observation[name].copy() for name in ("units", "action_mask")}
         return observation
 
     def _is_game_over(self) -> bool:

@@ -44,6 +44,7 @@ class Translator:
             for name, value in values.items()
         }
         observation["action_mask"] = np.isin(self._function_ids, seen["available_actions"]).astype(np.int8)
+        self.interface.helpers.write_masks(observation["units"][None], observation["action_mask"][None])
         return observation
 
     def _units(self, seen: Mapping[str, Any]) -> np.ndarray:
@@ -59,10 +60,9 @@ class Translator:
                 row[self._y_column] = math.floor(below_camera * (width / CAMERA_WIDTH) + height / 2)
         return rows
 
-    def call(self, action: Mapping[str, Any], mask: np.ndarray) -> Any:
-        """A function that `mask` rules out becomes no_op."""
-        self.interface.check_actions(action)
-        index = int(action["function"])
-        function = self.interface.functions[index] if mask[index] else actions.FUNCTIONS.no_op
-        arguments = [np.atleast_1d(action[argument.name]).astype(int).tolist() for argument in function.args]
-        return actions.FunctionCall(function.id, arguments)
+    def call(self, observation: Mapping[str, Any], action: Mapping[str, Any]) -> Any:
+        numbers = self.interface.resolve(observation, action)
+        function = actions.FUNCTIONS[int(numbers["function_id"])]
+        return actions.FunctionCall(
+            function.id, [np.atleast_1d(numbers[argument.name]).tolist() for argument in function.args]
+        )

@@ -26,7 +26,7 @@ class Script(ABC):
         assert chosen.scenario is not None
         self.scenario = chosen.scenario
         self.interface = Interface(chosen.pinned())
-        self._indices = {function.name: index for index, function in enumerate(self.interface.functions)}
+        self._indices = {name: index for index, name in enumerate(self.interface.function_names)}
         if missing := [name for name in ("no_op", *self.needs) if name not in self._indices]:
             raise InputError(f"sc2.functions: the scripted player also needs {', '.join(missing)}")
         self._columns = np.dtype([(feature.name, np.int16) for feature in self.interface.unit_features])
