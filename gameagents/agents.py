@@ -9,7 +9,7 @@ import numpy as np
 
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
-from gameagents.envs.interface import MASK_KEYS, Arrays, Interface
+from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import make_env
 from gameagents.errors import InputError, RunError
 
@@ -114,9 +114,7 @@ class Agent(ABC):
         """
         mask = None
         if self.interface.mask_is_outside:
-            mask = self.interface.join_masks(
-                next((info[key] for key in MASK_KEYS if key in (info or {})), None)
-            )  # type: ignore[index]
+            mask = self.interface.mask_in(info or {})
             if mask is None:
                 raise InputError(
                     f"game {self.game!r} gives its mask in {self.interface.mask_source}, "

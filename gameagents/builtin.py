@@ -14,6 +14,8 @@ def gameagents_models() -> list[Model]:
         ("fully_conv", "fully_conv:FullyConv", "Strided fully convolutional network with point heads"),
         ("fully_conv_paper", "fully_conv:PaperFullyConv", "FullyConv as in the 2017 StarCraft II paper"),
         ("atari_net", "general:atari_net", "Atari-net as in the 2017 StarCraft II paper"),
+        ("units", "units:UnitModel", "Points at the entities of a set, such as StarCraft II's unit list"),
+        ("units_fully_conv", "units:UnitsBesideFullyConv", "The unit model beside the strided FullyConv"),
     ]
     return [Model(name, f"gameagents.models.{target}", description=text) for name, target, text in models]
 

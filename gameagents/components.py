@@ -131,7 +131,7 @@ class Command:
 
 @dataclass(frozen=True)
 class ReplayMoment:
-    """One step of a replay in a game's own format, or with an `ending`, the last observation of an episode."""
+    """One step of a game's own replay; or, with an `ending`, the last observation of an episode."""
 
     observation: Any
     action: Any = None

@@ -26,9 +26,9 @@ FAULTS = {
     "allows a move that the game ignores": (MASK, f"{MASK} | np.int8([1, 0, 0, 0])"),
     "raised AssertionError": ("        reward = 0.0\n", "        reward = 0.0\n        assert action != 3\n"),
     "another episode in a new": ("self.np_random.choice", "np.random.choice"),
-    "another episode in a used": (
+    "the same seed and actions give another episode": (
         "self.moves_left = self.moves\n",
-        "self.moves_left = getattr(self, 'moves_left', 0) + 9 + (self.board[0, 0] == 0)\n        self.moves += 1\n        self.moves_left = self.moves\n",
+        "self.moves_left = self.moves = self.moves + 1\n",
     ),
     "ignores its seed": ("super().reset(seed=seed)", "self.np_random = np.random.default_rng(0)"),
     "goes another way": (
@@ -96,7 +96,10 @@ def test_a_new_plugin_installs_passes_its_own_tests_and_trains(cli, workdir, spa
         "./project",
     ]
     environment = {**os.environ, "PYTHONPATH": str(workdir / "site")}
-    for command in (install, ["pytest", "project/tests"]):
+    Path("make.py").write_text(
+        "import gameagents_3_gems, gymnasium\ngymnasium.make('gameagents_3_gems/3-Gems-v0')"
+    )
+    for command in (install, ["make"], ["pytest", "project/tests"]):
         done = subprocess.run(
             [sys.executable, "-m", *command], env=environment, capture_output=True, text=True
         )

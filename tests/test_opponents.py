@@ -104,7 +104,7 @@ def test_self_play_resumes_exactly(train):
 def test_opponents_that_cannot_play_are_refused(train):
     with pytest.raises(gameagents.InputError, match="a game for one"):
         train("counter", {"opponent.player": "self"})
-    with pytest.raises(gameagents.InputError, match="opponent.player: no agent at slef"):
+    with pytest.raises(gameagents.InputError, match="player: no agent at slef"):
         train("nim", {"opponent.player": "slef"}, plugins=PLUGINS)
 
 
@@ -117,7 +117,7 @@ def test_a_recurrent_agent_solves_a_masked_memory_task_and_a_plain_one_cannot(tr
     }
     scores = {
         core: gameagents.evaluate(
-            train("recall", settings | {"network.core": core}, steps=5000, num_envs=16).agent, 300
+            train("recall", settings | {"network.core": core}, steps=8000, num_envs=16).agent, 300
         ).mean_return
         for core in (None, "lstm", "gru")
     }

@@ -37,7 +37,7 @@ BROKEN = {
     "def gameagents_games(): return []": "lacks the @gameagents.hookimpl",
     "@hookimpl\ndef gameagents_games(): return 1 / 0": "ZeroDivisionError",
     "@hookimpl\ndef gameagents_games(): return ['chess']": "must give Games",
-    "@hookimpl\ndef gameagents_models(): return [Model('new', dict), Model('mlp', dict)]": "taken by plugin 'builtin'",
+    "@hookimpl\ndef gameagents_models(): return Model('new', id), Model('mlp', id)": "by plugin 'builtin'",
 }
 
 

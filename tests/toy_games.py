@@ -125,7 +125,7 @@ class ErrandsScript:
 
 
 class Recall(gymnasium.Env):
-    """Shows one of three cues at the start, and asks for it three steps later. Until then, only waiting is legal."""
+    """Shows one of three cues, and asks for it three steps later. Until then, only waiting is legal."""
 
     observation_space = spaces.Dict(cue=spaces.Discrete(4), action_mask=spaces.MultiBinary(4))
     action_space = spaces.Discrete(4)

@@ -98,6 +98,8 @@ def _show_scores(source: str, result: "Evaluation") -> None:
     click.echo(f"Mean return {result.mean_return:,.2f}{_interval(result.ci95)}")
     span = f"{min(result.returns):,.7g} to {max(result.returns):,.7g}"
     click.echo(f"Range {span}, mean length {result.mean_length:,.1f} steps")
+    if result.helpers:
+        click.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:
         click.echo(
             f"Against {result.opponent}: {result.wins} wins, {result.draws} draws, {result.losses} losses"
@@ -111,10 +113,9 @@ def _show_judgement(source: str, game: str, result: "ReplayEvaluation") -> None:
     click.echo(f"\n{'Head':20} {'Steps':>9} {'Agreement':>10} {'Log-likelihood':>15} {'Distance':>9}")
     whole = {**vars(result), "steps": result.steps - result.skipped_steps, "distance": None}
     for name, row in [("whole action", whole), *result.per_head.items()]:
+        distance = _figure(row["distance"], ".2f")
         agreement, likelihood = _figure(row["agreement"], ".1%"), _figure(row["log_likelihood"], ".3f")
-        click.echo(
-            f"{name:20} {row['steps']:9,} {agreement:>10} {likelihood:>15} {_figure(row['distance'], '.2f'):>9}"
-        )
+        click.echo(f"{name:20} {row['steps']:9,} {agreement:>10} {likelihood:>15} {distance:>9}")
     click.echo(f"\nCritic's error (root mean square): {_figure(result.value_error, ',.3f')}")
     if pair := result.paired:
         click.echo(

@@ -42,7 +42,7 @@ def command(
     fps: float,
     max_steps: int | None,
 ) -> None:
-    """Play one episode. Watch AGENT in the terminal or in a video, or play yourself with `human --game ID`."""
+    """Watch AGENT play an episode, in the terminal or a video. Or play yourself: human --game ID."""
     from gameagents.config.bindings import from_mapping
     from gameagents.config.job import named
     from gameagents.replays import Replay
@@ -82,5 +82,5 @@ def command(
         if video is not None:
             frames = render_replay(replay, video, registry, game=agent.game, fps=fps)
             click.echo(f"Wrote {frames:,} frames to {video}.")
-        elif not watching and source != "human" or config.game.keyboard is None:
+        elif source != "human" and not (watching and config.game.keyboard):
             click.echo("Add --video FILE.gif to watch it.")

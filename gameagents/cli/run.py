@@ -50,8 +50,8 @@ def command(
         fixed = {"--gin": gin, "--bind": bindings, "--out": out, "--seed": seed}
         if given := [flag for flag, value in fixed.items() if value not in (None, ())]:
             raise InputError(
-                f"a resumed run keeps its config, so {given[0]} cannot go with --resume. To train on with other "
-                f"settings, start a new run with start.agent = {resume!r}."
+                f"a resumed run keeps its config, so {given[0]} cannot go with --resume. To train on "
+                f"with other settings, start a new run with start.agent = {resume!r}."
             )
         run = gameagents.resume(
             resume, steps=steps, minutes=minutes, device=device, game=game, plugins=plugins

@@ -119,7 +119,7 @@ class BatchedEnv(VectorEnv, ABC):
         elif mode is AutoresetMode.SAME_STEP and ended.any():
             games = np.flatnonzero(ended)
             finals = iterate(self.observation_space, take_rows(observation, games))
-            for game, final in zip(games, finals, strict=True):
+            for game, final in zip(games.tolist(), finals, strict=True):
                 info = self._add_info(info, {"final_obs": final, "final_info": {}}, game)
             self.reset_games(games)
             put_rows(observation, games, self.observe(games))
@@ -150,7 +150,8 @@ class SingleEnv(gymnasium.Env):
         return self._only(observations), _only_info(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        actions = concatenate(self.action_space, [action], create_empty_array(self.action_space, 1))
+        room: Any = create_empty_array(self.action_space, 1)
+        actions = concatenate(self.action_space, [action], room)
         observations, reward, terminated, truncated, info = self.vector.step(actions)
         observation = info["final_obs"][0] if "final_obs" in info else self._only(observations)
         info = _only_info(info.get("final_info", info))

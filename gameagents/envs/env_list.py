@@ -56,7 +56,7 @@ class EnvList(Batch):
             for _ in range(size):
                 self._slots.append(_Slot(make()))
             self.interface = interface or Interface.of(self._slots[0].env)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - raised again, with its place
             self.close()
             raise game_fault(f"environment {first_index + len(self._slots) % size}", error) from None
 

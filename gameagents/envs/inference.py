@@ -31,7 +31,7 @@ def infer_entry(leaf: Leaf) -> Entry:
 
 
 def _infer_box(name: str, space: spaces.Box) -> Entry:
-    shape, is_whole = space.shape, space.dtype.kind in "iub"  # type: ignore[union-attr]
+    shape, is_whole = space.shape, space.dtype.kind in "iub"
     reach = np.maximum(np.abs(space.low.astype(float)), np.abs(space.high.astype(float)))
     scales = np.where((reach > 0) & (reach < _MAX_MEANINGFUL_BOUND), reach, 1.0)
     if len(shape) in (2, 3) and space.dtype == np.uint8 and space.high.min() == 255:
@@ -64,7 +64,7 @@ def infer_heads(leaf: Leaf) -> dict[str, Head]:
         return {leaf.name: Categorical(int(space.n))}
     if isinstance(space, spaces.MultiBinary):
         return {leaf.name: Boolean(math.prod(space.shape))}
-    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):  # type: ignore[arg-type]
+    if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         return {leaf.name: Real(tuple(space.low.ravel().tolist()), tuple(space.high.ravel().tolist()))}
     if isinstance(space, spaces.Text):
         # Past the least length, one more choice ends the text.

@@ -71,7 +71,7 @@ class Interface:
         try:
             columns = [[leaf.pick(item) for item in observations] for leaf in self.observation_leaves]
             if self.mask_source is not None and not self.mask_is_outside:
-                masks = [self.join_masks(item[self.mask_source]) for item in observations]
+                masks = [self._join_masks(item[self.mask_source]) for item in observations]
             return self._encode(columns, masks, len(observations))
         except (ValueError, KeyError, IndexError, TypeError) as error:
             raise RunError(f"an observation or mask does not fit its space: {error!r}") from error
@@ -79,7 +79,7 @@ class Interface:
     def encode_batch(self, batch: Any, count: int, mask: Any = None) -> Arrays:
         """Take a vector environment's observations, without copying where their types allow."""
         if self.mask_source is not None and not self.mask_is_outside:
-            mask = self.join_masks(batch[self.mask_source], (count,))
+            mask = self._join_masks(batch[self.mask_source], (count,))
         elif mask is None:
             mask = [None] * count
         return self._encode([leaf.pick(batch) for leaf in self.observation_leaves], mask, count)
@@ -100,14 +100,17 @@ class Interface:
     def outside_mask(self, env: Any, info: Mapping[str, Any], batch_shape: tuple[int, ...] = ()) -> Any:
         """A copy of the mask that goes with the latest observation, if it is not part of it."""
         if self.mask_source == "info":
-            return self.join_masks(next((info[key] for key in MASK_KEYS if key in info), None), batch_shape)
+            return self.mask_in(info, batch_shape)
         return (
-            self.join_masks(attribute(env, "action_masks")(), batch_shape) if self.mask_is_outside else None
+            self._join_masks(attribute(env, "action_masks")(), batch_shape) if self.mask_is_outside else None
         )
+
+    def mask_in(self, info: Mapping[str, Any], batch_shape: tuple[int, ...] = ()) -> np.ndarray | None:
+        return self._join_masks(next((info[key] for key in MASK_KEYS if key in info), None), batch_shape)
 
     def observations(self, arrays: Arrays) -> list[Any]:
         """The inverse of `encode`."""
-        columns = []
+        columns: list[Any] = []
         for leaf in self.observation_leaves:
             column, space = arrays[leaf.name], leaf.space
             if isinstance(space, spaces.Text):
@@ -232,7 +235,7 @@ class Interface:
             arrays.update(zip(self.mask_shapes, parts, strict=True))
         return arrays
 
-    def join_masks(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> np.ndarray | None:
+    def _join_masks(self, mask: Any, batch_shape: tuple[int, ...] = ()) -> np.ndarray | None:
         """Put the masks of all heads end to end. They may come so, or nested like the action space."""
         if mask is None:
             return None
@@ -242,7 +245,7 @@ class Interface:
             ]
             mask = [leaf.pick(mask) for leaf in masked]
         if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
-            return np.concatenate([self.join_masks(part, batch_shape) for part in mask], axis=-1)  # type: ignore[misc]
+            return np.concatenate([self._join_masks(part, batch_shape) for part in mask], axis=-1)
         return np.array(mask, bool).reshape(*batch_shape, -1)
 
     def _as_arrays(self, columns: Iterable[Any]) -> Arrays:

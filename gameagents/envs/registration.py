@@ -16,7 +16,7 @@ def register_with_gymnasium(registry: Registry) -> None:
 
 
 def _register(game: Game, gymnasium_id: str) -> None:
-    def make_vector(num_envs: int, **settings: Any) -> Any:
+    def make_vector(num_envs: int = 1, **settings: Any) -> Any:
         assert game.vector_env is not None
         return resolve(game.vector_env)(*game.args, num_envs=num_envs, **settings)
 
@@ -25,4 +25,5 @@ def _register(game: Game, gymnasium_id: str) -> None:
             return SingleEnv(make_vector(1, **settings))
         return resolve(game.env)(*game.args, **settings)
 
-    gymnasium.register(gymnasium_id, make, vector_entry_point=make_vector if game.vector_env else None)
+    vector_entry_point: Any = make_vector if game.vector_env else None
+    gymnasium.register(gymnasium_id, make, vector_entry_point=vector_entry_point)

@@ -32,6 +32,10 @@ class Step(NamedTuple):
 
 
 class Stepper:
+    observation: Arrays
+    _scores: np.ndarray
+    _lengths: np.ndarray
+
     def __init__(self, batch: Batch, seed: int) -> None:
         self.batch = batch
         self.games = np.arange(batch.size)

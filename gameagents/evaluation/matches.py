@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gameagents.agents import Agent, Player
+from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device, default_threads, torch_settings
 from gameagents.envs.batch import Batch
@@ -44,12 +45,15 @@ class Match:
         name = Path(self.agent.name).name or self.agent.name  # The rest of a path is its owner's business.
         who = {"name": name, "weights_sha256": weights_sha256(self.agent), "greedy": self.greedy}
         opponent = self.opponent and Path(self.opponent).name
+        game, launch = self.config.game, self.config.launch
+        helpers = game.resolve_helpers if launch.helpers else None
         return Recorder(
             new_paths(folder, stem or self.config.game.name),
             lambda episode: header_for(self.config, who, seeds[episode], opponent),
             self.batch.interface,
             self.player,
             self.noted_opponent,
+            None if helpers is None else resolve(helpers)(*game.args, **launch.settings),
         )
 
 

@@ -35,6 +35,7 @@ class Evaluation:
     weights_sha256: str | None
     seed: int
     greedy: bool
+    helpers: list[str]
     opponent: str | None
     wins: int | None
     draws: int | None
@@ -91,6 +92,7 @@ def evaluate(
         weights_sha256=weights_sha256(agent),
         seed=seed,
         greedy=greedy,
+        helpers=list(config.launch.helpers),
         opponent=match.opponent,
         wins=wins,
         draws=draws,

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from gameagents.errors import InputError
-from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
+from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, value_loss
-from gameagents.learners.optimization import Optimizer
+from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
 from gameagents.learners.rollout import Collector, Rollout, Samples
 from gameagents.limits import Count, Fraction, Positive, Range
@@ -86,38 +86,38 @@ class ActorCritic(Algorithm):
         self.progress = progress
         self._measures.clear()
         rollout = self._collector.collect(self._length)
-        steps = int(rollout.valid.sum())
-        if steps:
+        if rollout.steps:
             self.network.train()
             self.update(self._samples(rollout))
             self.network.eval()
-        metrics = {name: torch.stack(values).mean().item() for name, values in self._measures.items()}
-        metrics["learning_rate"] = rate_at(self.learning_rate, progress)
-        return Advance(steps, self._games.pop_episodes(), metrics)
+        metrics = {**finite_means(self._measures), "learning_rate": rate_at(self.learning_rate, progress)}
+        return Advance(rollout.steps, self._games.pop_episodes(), metrics)
 
     def backward(self, samples: Samples) -> Tensors:
         """Add the gradient of the mean loss over `samples`. Gives the mean of each measure."""
-        count = samples.columns["weight"].sum().clamp(min=1)
-        means: dict[str, Any] = defaultdict(float)
+        count = samples.columns["weight"].sum().clamp_(min=1)
+        value_weight, entropy_weight = (
+            rate_at(rate, self.progress) for rate in (self.value_weight, self.entropy_weight)
+        )
+        totals = []
         for part in samples.split(math.ceil(len(samples) / (self.samples_at_once or len(samples))), False):
             policy, value, _ = self.network(part.inputs, part.first_state, part.starts)
             log_prob = policy.log_prob(part.actions)
             terms = self.policy_loss(log_prob, part.columns)
             terms["value_loss"] = self.critic_loss(value, part.columns)
-            terms["entropy"] = policy.entropy(part.actions)
+            with torch.set_grad_enabled(entropy_weight > 0):
+                terms["entropy"] = policy.entropy(part.actions)
             terms["loss"] = (
                 terms["policy_loss"]
-                + rate_at(self.value_weight, self.progress) * terms["value_loss"]
-                - rate_at(self.entropy_weight, self.progress) * terms["entropy"]
+                .add(terms["value_loss"], alpha=value_weight)
+                .sub(terms["entropy"], alpha=entropy_weight)
             )
-            terms["kl"] = approximate_kl(log_prob.detach() - part.columns["log_prob"])
             shares = part.columns["weight"] / count
-            (terms["loss"] @ shares).backward()
+            terms["loss"].backward(shares)
             with torch.no_grad():
-                for name, mean in zip(terms, torch.stack(list(terms.values())) @ shares, strict=True):
-                    means[name] += mean
-        if not means["loss"].isfinite():
-            raise NotFinite("the loss is not finite")
+                terms["kl"] = approximate_kl(log_prob - part.columns["log_prob"])
+                totals.append(torch.stack(list(terms.values())) @ shares)
+        means = dict(zip(terms, sum(totals[1:], totals[0]).unbind(), strict=True))
         self.record(means)
         return means
 
@@ -162,15 +162,13 @@ class ActorCritic(Algorithm):
         return n_step_advantages(*arguments, self.n_steps or len(reward))
 
     def _samples(self, rollout: Rollout) -> Samples:
-        advantage, valid, head = self.advantages(rollout), rollout.valid, self.network.value_head
+        advantage, valid, head = self.advantages(rollout), rollout.valid_only, self.network.value_head
         returns = advantage + rollout.value
-        if not returns.isfinite().all():
-            raise NotFinite("a reward or a value is not finite")
-        self.record({"explained_variance": explained_variance(rollout.value[valid], returns[valid])})
+        self.record({"explained_variance": explained_variance(valid(rollout.value), valid(returns))})
         if self.normalize_returns and head.out.weight.requires_grad:
-            head.adapt(returns[valid])
-        if self.normalize_advantages and valid.sum() > 1:
-            deviation, mean = torch.std_mean(advantage[valid])
+            head.adapt(valid(returns))
+        if self.normalize_advantages and rollout.steps > 1:
+            deviation, mean = torch.std_mean(valid(advantage))
             advantage = (advantage - mean) / (deviation + 1e-8)
         else:
             advantage = advantage / head.std

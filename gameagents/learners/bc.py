@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
-from gameagents.learners.optimization import Optimizer
+from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.returns import generalized_advantages
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Fraction, NonNegative, Positive, Range
@@ -72,22 +72,18 @@ class BehaviourCloning(Algorithm):
             self._unread = [self._training[index] for index in torch.randperm(len(self._training))]
         samples, steps = self._read(self._unread, learn=True)
         self._network.value_head.adapt(samples.columns["return"][samples.columns["present"]])
-        rate, measures = rate_at(self.learning_rate, progress), []
+        rate = rate_at(self.learning_rate, progress)
+        measures: dict[str, list[Tensor]] = {"log_likelihood": [], "value_loss": [], "grad_norm": []}
         self._network.train()
         for batch in samples.split(math.ceil(len(samples) / self.batch_size), shuffle=True):
             log_likelihood, value_loss = self._totals(batch) / batch.columns["present"].sum().clamp(min=1)
             (self.value_weight * value_loss - log_likelihood).backward()
-            measures.append(
-                torch.stack([log_likelihood.detach(), value_loss.detach(), self._optimizer.step(rate)])
-            )
+            for values, value in zip(
+                measures.values(), (log_likelihood, value_loss, self._optimizer.step(rate)), strict=True
+            ):
+                values.append(value.detach())
         self._network.eval()
-        metrics = dict(
-            zip(
-                ("log_likelihood", "value_loss", "grad_norm"),
-                torch.stack(measures).mean(0).tolist(),
-                strict=True,
-            )
-        )
+        metrics = finite_means(measures)
         if not self._unread:
             metrics |= self._end_epoch()
         finished = not self._unread and self._epochs_without_gain >= self.patience

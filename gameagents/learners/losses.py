@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def _check(*tensors: Tensor) -> None:
@@ -20,17 +21,18 @@ def clipped_surrogate_loss(log_ratio: Tensor, advantage: Tensor, clip: float) ->
     _check(log_ratio, advantage)
     # A rare action can become e^90 times likelier, which float32 cannot hold.
     ratio = log_ratio.clamp(max=20).exp()
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+    capped = torch.where(advantage > 0, ratio.clamp(max=1 + clip), ratio.clamp(min=1 - clip))
+    return capped * -advantage
 
 
 def value_loss(value: Tensor, target: Tensor, old_value: Tensor, clip: float | None = None) -> Tensor:
     """Half the squared error. With `clip`, moving further than that from `old_value` gains nothing."""
     _check(value, target, old_value)
-    squared = (value - target).square()
+    squared = functional.mse_loss(value, target, reduction="none")
     if clip is not None:
         clipped = old_value + (value - old_value).clamp(-clip, clip)
         squared = torch.maximum(squared, (clipped - target).square())
-    return squared / 2
+    return squared * 0.5
 
 
 def approximate_kl(log_ratio: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
-"""Gradient steps: any torch optimiser, with clipping, schedules and a stop at non-finite numbers."""
+"""Gradient steps: any torch optimiser, with clipping."""
 
 import inspect
+import itertools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +14,7 @@ from gameagents.learners.base import NotFinite
 
 # LBFGS needs a closure, SparseAdam sparse gradients, and Muon takes no biases.
 _UNSUITABLE = ("Optimizer", "LBFGS", "SparseAdam", "Muon")
+_FLOATS_A_LINE = 16
 _OPTIMIZERS = {
     name.lower(): kind
     for name, kind in vars(torch.optim).items()
@@ -25,6 +28,11 @@ _DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class Optimizer:
+    """The weights become views of one flat tensor, so that a step costs a few calls however many they are.
+
+    Nothing here waits for the device. A gradient that is not finite shows in the norm that `step` gives.
+    """
+
     def __init__(
         self,
         parameters: Iterable[nn.Parameter],
@@ -34,46 +42,77 @@ class Optimizer:
         section: str,
     ) -> None:
         """`section` is the learner's gin name, for messages."""
-        self._parameters = list(parameters)
-        self._max_grad_norm = max_grad_norm
         if name.lower() not in _OPTIMIZERS:
             raise InputError(f"{section}.optimizer: {unknown_name('optimizer', name, _OPTIMIZERS)}")
         kind = _OPTIMIZERS[name.lower()]
         known = set(inspect.signature(kind).parameters) - {"params", "lr"}
         if unknown := set(options) - known:
             raise InputError(f"{section}.optimizer_options: {unknown_name('option', min(unknown), known)}")
+        self._max_grad_norm = max_grad_norm
+        self._parameters = list(parameters)
+        self._weights = self._parameters[0].new_zeros(sum(_room(weight) for weight in self._parameters))
+        self._gradient = self._weights.grad = torch.zeros_like(self._weights)
+        for parameter, weight, gradient in zip(
+            self._parameters, self._views(self._weights), self._views(self._gradient), strict=True
+        ):
+            parameter.data = weight.copy_(parameter.detach())
+            parameter.grad = gradient
         try:
-            self._optimizer = kind(self._parameters, **{**_DEFAULT_OPTIONS.get(name.lower(), {}), **options})
+            self._optimizer = kind([self._weights], **{**_DEFAULT_OPTIONS.get(name.lower(), {}), **options})
         except (ValueError, TypeError, RuntimeError, IndexError) as error:
             raise InputError(f"{section}.optimizer_options: {error}") from None
 
     def step(self, learning_rate: float) -> Tensor:
         """Apply and clear the gradients. Gives their norm before clipping."""
-        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
-        norm = nn.utils.get_total_norm(gradients, foreach=True)
-        if not norm.isfinite():
-            raise NotFinite("the loss or its gradient is not finite")
-        if self._max_grad_norm is not None and norm > self._max_grad_norm:
-            nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm, foreach=True)
-        for group in self._optimizer.param_groups:
-            group["lr"] = learning_rate
+        norm = self._gradient.dot(self._gradient).sqrt()
+        if self._max_grad_norm is not None:
+            self._gradient.div_(norm.div(self._max_grad_norm).clamp_(min=1))
+        self._optimizer.param_groups[0]["lr"] = learning_rate
         self._optimizer.step()
         self.discard_gradients()
         return norm
 
     def discard_gradients(self) -> None:
-        for parameter in self._parameters:
-            parameter.grad = None
+        self._gradient.zero_()
 
     def get_state(self) -> dict[str, Any]:
-        return {str(index): state for index, state in self._optimizer.state_dict()["state"].items()}
+        """Moments are stored weight by weight, so that files do not depend on the order in memory."""
+        return {
+            key: self._views(value) if getattr(value, "shape", None) == self._weights.shape else value
+            for key, value in self._optimizer.state.get(self._weights, {}).items()
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
+        state = {
+            key: self._flattened(value) if isinstance(value, list) else value for key, value in state.items()
+        }
         groups = self._optimizer.state_dict()["param_groups"]
-        by_index = {int(index): values for index, values in state.items()}
-        self._optimizer.load_state_dict({"state": by_index, "param_groups": groups})
-        # Fused optimisers walk raw memory, so their moments must be laid out as the weights are.
-        for parameter, values in self._optimizer.state.items():
-            for key, value in values.items():
-                if isinstance(value, Tensor) and value.ndim > 1 and value.shape == parameter.shape:
-                    values[key] = torch.empty_like(parameter).copy_(value)
+        self._optimizer.load_state_dict({"state": {0: state} if state else {}, "param_groups": groups})
+
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        starts = itertools.accumulate(map(_room, self._parameters), initial=0)
+        return [
+            flat.as_strided(weight.shape, weight.stride(), start)
+            for weight, start in zip(self._parameters, starts, strict=False)
+        ]
+
+    def _flattened(self, parts: list[Tensor]) -> Tensor:
+        flat = torch.zeros_like(self._weights)
+        for view, part in zip(self._views(flat), parts, strict=True):
+            view.copy_(part)
+        return flat
+
+
+def _room(weight: Tensor) -> int:
+    """Each weight starts on a cache line, as torch's own tensors do."""
+    return math.ceil(weight.numel() / _FLOATS_A_LINE) * _FLOATS_A_LINE
+
+
+def finite_means(measures: Mapping[str, list[Tensor]]) -> dict[str, float]:
+    """Fetch the mean of each measure of an update, in one wait for the device."""
+    means = (
+        torch.stack([torch.stack(values).mean() for values in measures.values()]).tolist() if measures else []
+    )
+    if not all(map(math.isfinite, means)):
+        raise NotFinite("the loss or its gradient is not finite")
+    return dict(zip(measures, means, strict=True))

@@ -21,9 +21,10 @@ def generalized_advantages(
 ) -> Tensor:
     """A[t] = error[t] + discount * lambda * A[t + 1] (Schulman et al. 2016)."""
     advantages = _errors(reward, value, next_value, goes_on, discount)
-    carried = discount * gae_lambda * goes_on
-    for time in reversed(range(len(reward) - 1)):
-        advantages[time] += carried[time] * advantages[time + 1]
+    carried = discount * gae_lambda * goes_on.to(reward.dtype)
+    rows = advantages.unbind()
+    for row, share, later in reversed(list(zip(rows, carried.unbind(), rows[1:], strict=False))):
+        row.addcmul_(share, later)
     return advantages
 
 
@@ -37,7 +38,7 @@ def n_step_advantages(
     errors = advantages = _errors(reward, value, next_value, goes_on, discount)
     for _ in range(min(steps, len(reward)) - 1):
         later = torch.cat([advantages[1:], torch.zeros_like(errors[:1])])
-        advantages = errors + discount * goes_on * later
+        advantages = errors + discount * (goes_on * later)
     return advantages
 
 

@@ -1,15 +1,16 @@
 """Collects experience with the current policy, and cuts it into minibatches."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gameagents.envs.batch import take
-from gameagents.envs.stepper import Stepper
+from gameagents.envs.stepper import Step, Stepper
 from gameagents.learners.base import NotFinite
 from gameagents.policy.agent import CORE, PolicyAgent, to_arrays
 from gameagents.policy.policy import Tensors
@@ -31,61 +32,85 @@ class Rollout:
     """False for the places of steps that did not take place."""
     starts: Tensor
     first_state: Tensor | None
+    valid_places: Tensor
+    """Where `valid` is true, flattened. Choosing by a mask would wait for the device."""
+
+    @property
+    def steps(self) -> int:
+        return len(self.valid_places)
+
+    def valid_only(self, values: Tensor) -> Tensor:
+        return values.flatten().index_select(0, self.valid_places)
+
+
+class _Moment(NamedTuple):
+    starts: np.ndarray
+    inputs: Tensors
+    actions: Tensors
+    log_prob: Tensor
+    value: Tensor
+    final_value: Tensor
+    step: Step
 
 
 class Collector:
+    """Rollouts stay on the agent's device."""
+
     def __init__(self, agent: PolicyAgent, games: Stepper) -> None:
         self._agent = agent
         self._games = games
         self._memory = agent.blank_memory(games.batch.size)
+        self._no_value = torch.zeros(games.batch.size, device=agent.device)
 
-    @torch.no_grad()
     def collect(self, length: int) -> Rollout:
-        agent, games = self._agent, self._games
-        first_state = self._memory.get(CORE)
-        inputs, actions, log_probs, values, starts, steps = [], [], [], [], [], []
-        final_values = torch.zeros(length, games.batch.size, device=agent.device)
-        for time in range(length):
-            starts.append(games.starts)
-            thought = agent.think(agent.tensors(games.observation), self._fresh_memory(), learn=True)
-            chosen = agent.choose(thought.policy)
-            log_prob = thought.policy.log_prob(chosen)
-            # Checked before the game is given an action that may be nonsense.
-            if not log_prob.sum().isfinite():
-                raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
-            step = games.step(to_arrays(chosen))
-            if step.truncated.any():
-                rows = np.flatnonzero(step.truncated)
-                final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
-                final_values[time, rows] = agent.think(
-                    final, {k: v[rows] for k, v in thought.memory.items()}
-                ).value
-            self._memory = thought.memory
-            inputs.append(thought.inputs)
-            actions.append(chosen)
-            log_probs.append(log_prob)
-            values.append(thought.value)
-            steps.append(step)
-        values.append(agent.think(agent.tensors(games.observation), self._fresh_memory()).value)
-
-        def column(name: str) -> Tensor:
-            return torch.from_numpy(np.stack([getattr(step, name) for step in steps])).to(agent.device)
-
-        value, truncated, valid = torch.stack(values), column("truncated"), ~column("void")
-        goes_on = valid & ~truncated & ~column("terminated")
+        agent, first_state = self._agent, self._memory.get(CORE)
+        with torch.inference_mode():
+            moments = [self._play() for _ in range(length)]
+            last_value = agent.think(agent.tensors(self._games.observation), self._fresh_memory()).value
+        starts, inputs, actions, log_probs, values, final_values, steps = zip(*moments, strict=True)
+        reward, terminated, truncated, void = (
+            np.stack(column) for column in list(zip(*steps, strict=True))[:4]
+        )
+        columns = agent.tensors(
+            {
+                "reward": reward,
+                "goes_on": ~(terminated | truncated | void),
+                "truncated": truncated,
+                "valid": ~void,
+                "valid_places": np.flatnonzero(~void),
+                "starts": np.stack(starts),
+            }
+        )
+        value = torch.stack([*values, last_value])
         return Rollout(
             inputs=_stack(inputs),
             actions=_stack(actions),
             log_prob=torch.stack(log_probs),
             value=value[:-1],
-            reward=column("reward").float(),
-            next_value=torch.where(goes_on, value[1:], final_values),
-            goes_on=goes_on,
-            truncated=truncated,
-            valid=valid,
-            starts=torch.from_numpy(np.stack(starts)).to(agent.device),
-            first_state=first_state,
+            next_value=torch.where(columns["goes_on"], value[1:], torch.stack(final_values)),
+            first_state=None if first_state is None else first_state.clone(),
+            **columns,
         )
+
+    def _play(self) -> _Moment:
+        agent, games = self._agent, self._games
+        starts, final_value = games.starts, self._no_value
+        thought = agent.think(agent.tensors(games.observation), self._fresh_memory(), learn=True)
+        chosen = agent.choose(thought.policy)
+        log_prob = thought.policy.log_prob(chosen)
+        # Checked before the game is given an action that may be nonsense.
+        if not math.isfinite(log_prob.sum().item()):
+            raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
+        step = games.step(to_arrays(chosen))
+        if len(step.ended) and step.truncated.any():
+            rows = np.flatnonzero(step.truncated)
+            final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
+            final_value = final_value.clone()
+            final_value[rows] = agent.think(
+                final, {key: value[rows] for key, value in thought.memory.items()}
+            ).value
+        self._memory = thought.memory
+        return _Moment(starts, thought.inputs, chosen, log_prob, thought.value, final_value, step)
 
     def get_state(self) -> dict[str, Any]:
         return {"memory": self._memory}
@@ -104,7 +129,7 @@ class Collector:
         return {key: tensor.index_fill(0, rows, 0) for key, tensor in self._memory.items()}
 
 
-def _stack(steps: list[Tensors]) -> Tensors:
+def _stack(steps: Sequence[Tensors]) -> Tensors:
     return {key: torch.stack([step[key] for step in steps]) for key in steps[0]}
 
 
@@ -142,7 +167,7 @@ class Samples:
             yield self
             return
         device = self.columns["weight"].device
-        order = (torch.randperm(units) if shuffle else torch.arange(units)).to(device)
+        order = (torch.randperm if shuffle else torch.arange)(units, device=device)
         for chosen in order.tensor_split(min(parts, units)):
             rows, starts, state = chosen, None, None
             if self.starts is not None and self.first_state is not None:

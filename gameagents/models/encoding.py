@@ -11,7 +11,7 @@ from gameagents.specs import Entities, Entry, Feature, Image, Layers, Tokens
 
 
 class FeatureEncoder(nn.Module):
-    """Maps [batch, feature, ...] to floats [batch, size, ...]: scalars scaled, categories one-hot or embedded.
+    """Maps [batch, feature, ...] to floats [batch, size, ...]: scalars scaled, categories embedded.
 
     Up to `max_one_hot` categories are one-hot, which the next linear layer turns into an embedding;
     more are looked up in a table of `embedding_size` columns. With `blank_zero`, category 0 becomes
@@ -47,6 +47,7 @@ class FeatureEncoder(nn.Module):
             for index in self._embedded
         )
         self._any_logarithmic = any(feature.logarithmic for feature in scalars.values())
+        self._is_plain = not counts and not self._any_logarithmic
         self.size = len(scalars) + len(hot) + embedding_size * len(self._embedded)
         factors = [1 / (math.log1p(f.scale) if f.logarithmic else f.scale) for f in scalars.values()]
         for name, values, dtype in [
@@ -59,6 +60,8 @@ class FeatureEncoder(nn.Module):
             self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
 
     def forward(self, values: Tensor) -> Tensor:
+        if self._is_plain and values.ndim == 2:
+            return values * self.scalar_factors
         per_feature = (-1, *[1] * (values.ndim - 2))
         parts = []
         if len(self.scalar_columns):

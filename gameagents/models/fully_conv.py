@@ -27,6 +27,11 @@ from gameagents.models.layers import (
 from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
 from gameagents.specs import ActionSpec, Entry, Image, Layers, ObservationSpec, Point, Vector
 
+Stride = Annotated[int, Range(1, 16)]
+Channels = Annotated[int, Range(1, 1024)]
+Blocks = Annotated[int, Range(0, 64)]
+Reach = Annotated[int, Range(0, 8)]
+
 
 def split_entries(spec: ObservationSpec, model: str) -> tuple[dict[str, Layers | Image], dict[str, Vector]]:
     """The spatial entries, largest first, and the vectors."""
@@ -86,11 +91,11 @@ class FullyConv(nn.Module):
         observation_spec: ObservationSpec,
         action_spec: ActionSpec,
         *,
-        stride: Annotated[int, Range(1, 16)] = 4,
-        channels: Annotated[int, Range(1, 1024)] = 32,
-        blocks: Annotated[int, Range(0, 64)] = 3,
+        stride: Stride = 4,
+        channels: Channels = 32,
+        blocks: Blocks = 3,
         hidden: Width = 128,
-        detail: Annotated[int, Range(0, 8)] | None = 2,
+        detail: Reach | None = 2,
     ) -> None:
         super().__init__()
         spatial, vectors = split_entries(observation_spec, "fully_conv")
@@ -147,14 +152,18 @@ class PaperFullyConv(nn.Module):
         self._sizes = {name: (entry.height, entry.width) for name, entry in spatial.items()}
         self._common_size = next(iter(self._sizes.values()))
         self.vectors = VectorInputs({name: logarithmic(entry) for name, entry in vectors.items()})
-        self.encoders = nn.ModuleList(
+        encoders = [
             EntryEncoder(logarithmic(entry), max_one_hot=5, blank_zero=True) for entry in spatial.values()
-        )
+        ]
+        self.encoders = nn.ModuleList(encoders)
         self.towers = nn.ModuleList(
             nn.Sequential(
-                conv(encoder.size, 16, 5, padding=2), nn.ReLU(), conv(16, 32, 3, padding=1), nn.ReLU()
-            )  # type: ignore[arg-type]
-            for encoder in self.encoders
+                conv(encoder.size, 16, 5, padding=2),
+                nn.ReLU(inplace=True),
+                conv(16, 32, 3, padding=1),
+                nn.ReLU(inplace=True),
+            )
+            for encoder in encoders
         )
         channels = 32 * len(spatial) + self.vectors.size
         self.dense = dense(channels * math.prod(self._common_size), [hidden])

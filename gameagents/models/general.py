@@ -40,10 +40,12 @@ class _Flat(_Branch):
         max_one_hot = _FLAT_ONE_HOT if len(entry.shape) == 1 and not isinstance(entry, Tokens) else 64
         self.encoder = EntryEncoder(entry, max_one_hot=max_one_hot, embedding_size=16)
         self.dense = dense(self.encoder.flat_size, hidden, activation)
+        self._is_deep = bool(hidden)
         self.size = hidden[-1] if hidden else self.encoder.flat_size
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.dense(self.encoder(values).flatten(1))
+        flat = self.encoder(values).flatten(1)
+        return self.dense(flat) if self._is_deep else flat
 
 
 class _Convolved(_Branch):

@@ -30,7 +30,7 @@ def build_head(name: str, spec: ActionSpec, sample: Features, settings: NetworkS
     choices = None if head.given is None else spec.heads[head.given].size
     if not isinstance(head, Point):
         return _ChoiceHead(size, head.size, choices)
-    if head.over not in sample.maps:
+    if head.over is None or head.over not in sample.maps:
         return _RowColumnHead(size, head, choices)
     return _MapHead(sample.maps[head.over].shape[1:], head, size if settings.core else None, choices)
 
@@ -163,7 +163,7 @@ class ValueHead(nn.Module):
         return self.out(vector).squeeze(1)
 
     def to_returns(self, value: Tensor) -> Tensor:
-        return value * self.std + self.mean
+        return torch.addcmul(self.mean, value, self.std)
 
     def from_returns(self, returns: Tensor) -> Tensor:
         return (returns - self.mean) / self.std

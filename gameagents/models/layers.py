@@ -23,7 +23,7 @@ def dense(size: int, hidden: Sequence[int], activation: Activation = "relu") -> 
     layers: list[nn.Module] = []
     for before, after in zip([size, *hidden], hidden, strict=False):
         if activation == "relu":
-            layers += [initialized(nn.Linear(before, after)), nn.ReLU()]
+            layers += [initialized(nn.Linear(before, after)), nn.ReLU(inplace=True)]
         else:
             layers += [initialized(nn.Linear(before, after), 1.0), nn.Tanh()]
     return nn.Sequential(*layers)

@@ -1,6 +1,5 @@
 """The actor-critic network: any trunk, an optional recurrent core, and the heads."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -42,8 +41,10 @@ class _Body(nn.Module):
     def forward(
         self, inputs: Tensors, state: Tensor | None, starts: Tensor | None
     ) -> tuple[Features, Tensor | None]:
-        device_type = next(iter(inputs.values())).device.type
-        with torch.autocast(device_type, torch.bfloat16) if self.bf16 else contextlib.nullcontext():
+        if self.bf16:
+            with torch.autocast(next(iter(inputs.values())).device.type, torch.bfloat16):
+                features = self.trunk(inputs)
+        else:
             features = self.trunk(inputs)
         if isinstance(features, Tensor):
             features = Features(features)
@@ -72,7 +73,7 @@ class Network(nn.Module):
         self.action_spec = action_spec
         trunk = build_trunk()
         # A trunk that reads only some entries lists them, and rollouts then store no others.
-        self.entries: list[str] = list(getattr(trunk, "entries", blank))  # type: ignore[arg-type]
+        self.entries: list[str] = list(getattr(trunk, "entries", blank))
         with torch.no_grad():
             self.actor = _Body(trunk, blank, settings)
             self.critic = _Body(build_trunk(), blank, settings) if settings.critic == "separate" else None
@@ -94,7 +95,7 @@ class Network(nn.Module):
             actor_state, critic_state = (None, None) if state is None else state.chunk(2, 1)
             features, actor_state = self.actor(entries, actor_state, starts)
             critic_features, critic_state = self.critic(entries, critic_state, starts)
-            state = None if state is None else torch.cat([actor_state, critic_state], 1)  # type: ignore[list-item]
+            state = None if state is None else torch.cat([actor_state, critic_state], 1)
         outputs = {
             name: partial(_head_output, head, features, name)
             for name, head in zip(self.action_spec.heads, self.heads, strict=True)

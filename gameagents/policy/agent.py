@@ -47,6 +47,7 @@ class PolicyAgent(Agent):
             self.network = Network(build_trunk, blank, interface.action, config.section("network"))
         self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, "network": self.network}).eval()
         self.input_keys = [*self.network.entries, *interface.mask_shapes]
+        self._preprocesses = bool(self.preprocessor.transforms)
         self.has_memory = bool(self.blank_memory(0))
 
     def player(self, games: int, greedy: bool = False) -> "PolicyPlayer":
@@ -80,18 +81,24 @@ class PolicyAgent(Agent):
         return {key: torch.zeros(games, *shape, device=self.device) for key, shape in shapes.items()}
 
     def tensors(self, arrays: Arrays) -> Tensors:
-        return {
-            key: torch.from_numpy(array).to(self.device, torch.float32 if array.dtype.kind == "f" else None)
+        tensors = {
+            key: torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)
             for key, array in arrays.items()
+        }
+        if self.device.type == "cpu":
+            return tensors
+        return {
+            key: tensor.pin_memory().to(self.device, non_blocking=True) for key, tensor in tensors.items()
         }
 
     def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
         """Take one step in each of a batch of games. Only `learn` lets the preprocessing adapt."""
-        observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
+        if self._preprocesses:
+            observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
         inputs = {key: observation[key] for key in self.input_keys}
         policy, value, state = self.network(inputs, memory.get(CORE))
         if state is not None:
-            memory[CORE] = state
+            memory = {**memory, CORE: state}
         return Thought(inputs, policy, self.network.value_head.to_returns(value), memory)
 
     def choose(self, policy: Policy, greedy: bool = False) -> Tensors:

@@ -36,9 +36,10 @@ class Categorical(Distribution):
         self.mask = mask
         self.log_probs = (logits if mask is None else torch.where(mask, logits, MASKED_LOGIT)).log_softmax(-1)
 
-    @cached_property
+    @property
     def probs(self) -> Tensor:
-        return self.log_probs.exp()
+        # Equal to exp(), which torch hands to MKL, where AMD processors get slow code.
+        return self.log_probs.softmax(-1)
 
     def sample(self) -> Tensor:
         # One draw a row, where torch.multinomial takes one a choice: 4096 for a screen. The draw lies

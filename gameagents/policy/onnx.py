@@ -152,7 +152,8 @@ def _largest_difference(agent: PolicyAgent, content: bytes, generator: np.random
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    names, differences = [output.name for output in session.get_outputs()], []
+    names = [output.name for output in session.get_outputs()]
+    differences: list[float] = []
     for count in _CHECKED_BATCHES:
         player, memory = agent.player(count, greedy=True), _memory_inputs(agent.blank_memory(count))
         for _ in range(_CHECKED_STEPS):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gameagents.errors import InputError, unknown_name
-from gameagents.limits import Range
+from gameagents.limits import NonNegative, Range
 from gameagents.specs import Entry, Image, Layers, ObservationSpec, Vector
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
@@ -37,12 +37,18 @@ def _is_plain_vector(entry: Entry) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class Standardize(Step):
-    """Subtracts the running mean, and divides by the running deviation. Only training updates them."""
+    """Subtracts the running mean, and divides by the running deviation. Only training updates them.
+
+    The divisor is at least `min_std` times the value's bound, which counts as 1 if it has none.
+    """
+
+    min_std: NonNegative = 0.0
 
     def build(self, entry: Entry) -> Transform:
         if not _is_plain_vector(entry):
             raise InputError("@standardize() needs a vector of scalars")
-        return Standardizer(entry.shape[0])
+        scales = [feature.scale for feature in getattr(entry, "features", ())] or [1.0] * entry.shape[0]
+        return Standardizer(self.min_std * torch.tensor(scales))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,24 +104,27 @@ class Standardizer(Transform):
     mean: Tensor
     variance: Tensor
     count: Tensor
+    min_std: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, min_std: Tensor) -> None:
         super().__init__()
+        size = len(min_std)
         self.entry = Vector(size)
+        self.register_buffer("min_std", min_std.double().clamp(min=1e-4), persistent=False)
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
         self.register_buffer("count", torch.tensor(1e-8, dtype=torch.float64))
 
     def update(self, values: Tensor) -> None:
-        """Merge in a batch: Chan, Golub and LeVeque's pairwise formula."""
-        variance, mean = torch.var_mean(values.double(), dim=0, correction=0)
-        self.count += len(values)
-        share, shift = len(values) / self.count, mean - self.mean
-        self.mean += share * shift
-        self.variance.lerp_(variance + (1 - share) * shift.square(), share)
+        """Welford's running mean and variance, for a batch."""
+        before = values - self.mean
+        count = self.count.add_(len(values))
+        mean = self.mean.addcdiv_(before.sum(0), count)
+        excess = (before * (values - mean)).sum(0).sub_(self.variance, alpha=len(values))
+        self.variance.addcdiv_(excess, count).clamp_(min=0)
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) / (self.variance + 1e-8).sqrt()).float()
+        return ((values - self.mean) / torch.maximum(self.variance.sqrt(), self.min_std)).float()
 
 
 class _Clipper(Transform):

@@ -12,7 +12,7 @@ from gameagents.envs.launch import open_games
 from gameagents.envs.wrappers import BatchWrapper
 from gameagents.errors import InputError, RunError
 from gameagents.replays.replaying import ONE_GAME, Rerun, recorded_config, rerun
-from gameagents.specs import Categorical, Head, Point
+from gameagents.specs import Categorical, Point
 from gameagents.storage.replay_file import Replay, Steps
 
 _STEPS_AT_ONCE = 128
@@ -122,8 +122,8 @@ def translate(actions: Arrays, source: Interface, target: Interface) -> tuple[Ar
 def _translate_head(name: str, actions: Arrays, source: Interface, target: Interface) -> np.ndarray | None:
     """None if the heads do not correspond; -1 for a choice that has no counterpart."""
     old: Any = source.action.heads.get(name)
-    new: Head = target.action.heads[name]
-    if type(old) is not type(new):
+    new: Any = target.action.heads[name]
+    if old is None or old.__class__ is not new.__class__:
         return None
     if isinstance(new, Point):
         rows, columns = np.divmod(actions[name], old.width)

@@ -86,7 +86,7 @@ class Painter:
             doing = {"terminated": "game over", "truncated": "time is up"}.get(header.ending, "stopped")
         else:
             doing = "?" if scene.step.skipped[0] else scene.interface.action.describe(scene.step.actions, 0)
-        room -= self._pen.textlength(position, _font(13)) + 12
+        room -= round(self._pen.textlength(position, _font(13))) + 12
         self._text((_MARGIN, height - 26), f"{self._player}: {doing}", 13, _INK, room)
         self._pen.rectangle((0, height - 3, width * scene.number / header.steps, height), _BAR)
 

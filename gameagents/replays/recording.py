@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -92,9 +92,11 @@ class Recorder:
         interface: Interface,
         player: Player,
         opponent: NotedPlayer | None,
+        resolve_helpers: Callable[[Any, Any], Mapping[str, Any]] | None,
     ) -> None:
         self._paths, self._headers, self._interface = paths, headers, interface
         self._player, self._opponent = player, opponent
+        self._resolve_helpers = resolve_helpers
         self._open: dict[int, ReplayWriter] = {}
         self._latest: dict[int, Arrays] = {}
         self.written: list[Path] = []
@@ -109,7 +111,12 @@ class Recorder:
     def __call__(self, turn: Turn) -> None:
         outcome, opinion = turn.outcome, opinion_of(self._player.assess(turn.actions), self._interface)
         steps = Steps(
-            turn.observation, turn.actions, outcome.reward, np.zeros(len(turn.games), bool), opinion
+            turn.observation,
+            turn.actions,
+            outcome.reward,
+            np.zeros(len(turn.games), bool),
+            opinion,
+            self._calls(turn),
         )
         for row, (game, episode) in enumerate(zip(turn.games.tolist(), turn.episodes.tolist(), strict=True)):
             if game not in self._open:
@@ -126,6 +133,16 @@ class Recorder:
         """Keep these games' episodes as far as they have come."""
         for game in set(games) & set(self._open):
             self._finish(game, "stopped")
+
+    def _calls(self, turn: Turn) -> Arrays:
+        if self._resolve_helpers is None:
+            return {}
+        observations, actions = (
+            self._interface.observations(turn.observation),
+            self._interface.actions(turn.actions),
+        )
+        calls = list(map(self._resolve_helpers, observations, actions))
+        return {name: np.array([call[name] for call in calls]) for name in calls[0]}
 
     def _finish(self, game: int, ending: Any) -> None:
         self._open[game].finish(self._latest.pop(game), ending, self._opponents_moves(game))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def lay_out(bands: Mapping[int, Band], x_label: str, references: Mapping[str, fl
     def across(x: np.ndarray) -> np.ndarray:
         return np.interp(x, x_ticks[[0, -1]], [LEFT, RIGHT]).round(1)
 
-    def down(y: np.ndarray | float) -> np.ndarray:
+    def down(y: Any) -> Any:
         return np.interp(y, y_ticks[[0, -1]], [BOTTOM, TOP]).round(1)
 
     def points(x: np.ndarray, y: np.ndarray) -> str:

@@ -137,6 +137,7 @@ def _group_summary(runs: list[_Run]) -> dict[str, Any]:
     return {
         "names": [run.name for run in runs],
         "method": f"{runs[0].agent.config.learner.name}, {runs[0].agent.config.model.name}",
+        "helpers": runs[0].agent.config.launch.helpers,
         "seeds": [run.agent.config.run.seed for run in runs],
         "steps": np.mean([run.record["steps"] for run in runs]),
         "seconds": np.mean([run.record["seconds"] for run in runs]),

@@ -16,6 +16,7 @@ _FILES = {
     "pyproject.toml": "pyproject.toml",
     "README.md": "README.md",
     "init.py": "$package/__init__.py",
+    "plugin.py": "$package/plugin.py",
     "game.py": "$package/game.py",
     "model.py": "$package/model.py",
     "config.gin": "$package/configs/$name.gin",

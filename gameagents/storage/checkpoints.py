@@ -39,7 +39,7 @@ def sha256_of(arrays: Mapping[str, np.ndarray]) -> str:
     for name in sorted(arrays):
         array = np.asarray(arrays[name], order="C")
         digest.update(f"{name} {array.dtype.name} {array.shape}\n".encode())
-        digest.update(array.reshape(-1).view(np.uint8))
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 
@@ -47,7 +47,11 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {_WEIGHTS + name: np.asarray(array, order="C") for name, array in checkpoint.weights.items()}
     state_arrays: Arrays = {}
     state = _pack(checkpoint.state, state_arrays)
-    header = {"config": checkpoint.config, "interface": checkpoint.interface, "about": checkpoint.about}
+    header: dict[str, Any] = {
+        "config": checkpoint.config,
+        "interface": checkpoint.interface,
+        "about": checkpoint.about,
+    }
     header |= {"weights_sha256": sha256_of(arrays), "state": state, "state_sha256": sha256_of(state_arrays)}
     text = json.dumps(header)
     metadata = {"gameagents_format": str(FORMAT), "header": text, "header_sha256": _sha256(text)}

@@ -1,4 +1,4 @@
-"""The `.replay` file: one episode, as a ZIP archive of JSON and safetensors. docs/replays.md has the format."""
+"""The `.replay` file: one episode, as a ZIP archive of JSON and safetensors. See docs/formats.md."""
 
 import json
 import os
@@ -60,6 +60,8 @@ class Steps(NamedTuple):
     """The action is a stand-in for one that these heads cannot express."""
     opinion: Arrays
     """If the player had any: "value", and the chances that it gave each choice, by head."""
+    calls: Arrays = {}  # noqa: RUF012 - never changed in place
+    """With helper actions: the ordinary call that the game made of each action."""
 
     def rows(self, rows: Any) -> "Steps":
         return Steps(*(take(part, rows) if isinstance(part, dict) else part[rows] for part in self))  # type: ignore[arg-type]
@@ -124,7 +126,9 @@ class ReplayWriter:
         if self._pending:
             steps, self._pending = Steps.joined(self._pending), []
             arrays = _prefixed("observation", steps.observation) | _prefixed("opinion", steps.opinion)
-            arrays |= _prefixed("action", self.interface.own_terms(steps.actions))
+            arrays |= _prefixed("action", self.interface.own_terms(steps.actions)) | _prefixed(
+                "call", steps.calls
+            )
             name = f"steps/{len(self._archive.filelist):05d}.safetensors"
             self._write_arrays(
                 name, arrays | {"reward": steps.reward.astype(float), "skipped": steps.skipped}
@@ -170,7 +174,12 @@ class Replay:
                     raise ValueError(f"{name} has steps or rewards that cannot be")
                 observation, actions = self._observation(arrays), self._actions(arrays)
                 yield Steps(
-                    observation, actions, reward, arrays["skipped"].astype(bool), _without("opinion", arrays)
+                    observation,
+                    actions,
+                    reward,
+                    arrays["skipped"].astype(bool),
+                    _without("opinion", arrays),
+                    _without("call", arrays),
                 )
             if count != self.header.steps:
                 raise ValueError(f"it holds {count} of its {self.header.steps} steps")
@@ -198,9 +207,9 @@ class Replay:
         for name, head in self.interface.action.heads.items():
             array = actions[name]
             if isinstance(head, Categorical | Point):
-                fits = ((array >= 0) & (array < head.size)).all()
+                fits = bool(((array >= 0) & (array < head.size)).all())
             else:
-                fits = array.shape[1:] == (head.size,) and np.isfinite(array).all()
+                fits = array.shape[1:] == (head.size,) and bool(np.isfinite(array).all())
             if not fits:
                 raise ValueError(f"an action of head {name!r} is outside its space")
         return actions
@@ -238,7 +247,8 @@ _DAMAGE = (
 
 def find_replays(paths: Iterable[str | os.PathLike[str]], suffixes: Iterable[str] = (SUFFIX,)) -> list[Path]:
     """The files named, and the replays in and below the folders named, each once."""
-    endings, found = {suffix.lower() for suffix in suffixes}, {}
+    endings = {suffix.lower() for suffix in suffixes}
+    found: dict[Path, Path] = {}
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         path = path.expanduser()
         if not path.exists():

@@ -44,7 +44,8 @@ def observations(probe: Probe) -> None:
                         f"from {array.min()} to {array.max()}" if array.dtype.kind in "biuf" else repr(value)
                     )
                     raise Violation(
-                        f"{leaf.name!r} is {array.dtype} {array.shape}, {span}, outside its space {leaf.space} ({place})",
+                        f"{leaf.name!r} is {array.dtype} {array.shape}, {span}, "
+                        f"outside its space {leaf.space} ({place})",
                         "Give it the space's dtype and shape, and widen the space or clip the values.",
                     )
             _check_categories(probe, moment, place)
@@ -63,7 +64,8 @@ def _check_categories(probe: Probe, moment: Moment, place: str) -> None:
         for feature, column in zip(getattr(entry, "features", ()), values, strict=False):
             if feature.categorical and not 0 <= column.min() <= column.max() < feature.scale:
                 raise Violation(
-                    f"the category {feature.name!r} of {name!r} reaches from {column.min()} to {column.max()} ({place})",
+                    f"the category {feature.name!r} of {name!r} reaches "
+                    f"from {column.min()} to {column.max()} ({place})",
                     f"Categories lie from 0 to below the Feature's scale, now {feature.scale}. Raise it.",
                 )
 
@@ -204,7 +206,7 @@ def saved_state(probe: Probe) -> str | None:
                 )
             stored["envs"][0]["last_seed"] += 100  # so that what the state lacks is not restored by luck
             target.set_state(stored)
-            remedy = "Save in get_state(), and restore in set_state(), every attribute that reset() or step() changes."
+            remedy = "Let get_state() and set_state() cover every attribute that reset() or step() changes."
             for time, (action, moment) in enumerate(
                 zip(actions[halfway:], moments[halfway + 1 :], strict=True), 1
             ):

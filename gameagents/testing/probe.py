@@ -85,7 +85,8 @@ class Probe:
                 if not self.interface.action.masks:
                     raise
                 raise Violation(
-                    f"the mask allows the action {action!r}, but step() raised {error!r} (seed {seed}, step {time + 1})",
+                    f"the mask allows the action {action!r}, but step() raised {error!r} "
+                    f"(seed {seed}, step {time + 1})",
                     "Compute the mask after every change to the game, by the rule that step() enforces.",
                 ) from error
             yield moment

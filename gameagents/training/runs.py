@@ -163,7 +163,8 @@ def _carry_out(
         write_atomically(folder.config_file, config.to_gin())
         if progress:
             title = (
-                f"Training {config.learner.name} with {config.model.name} on {labelled(config.game.name, backend)}, "
+                f"Training {config.learner.name} with {config.model.name} "
+                f"on {labelled(config.game.name, backend)}, "
                 f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
             )
             callbacks = [*callbacks, display.enter_context(ProgressDisplay(title, tally.status({})))]
@@ -190,6 +191,7 @@ def _describe(session: Session) -> dict[str, Any]:
         "game": config.game.name,
         "game_version": config.game.version,
         "backend": config.launch.backend,
+        "helpers": config.launch.helpers,
         "model": config.model.name,
         "learner": config.learner.name,
         "seed": config.run.seed,

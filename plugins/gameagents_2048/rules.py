@@ -44,7 +44,7 @@ def _add_tile(boards: np.ndarray, game: int, bits: np.uint64) -> None:
 def _slide(boards: np.ndarray, game: int, lines: np.ndarray, action: int) -> float:
     size, reward = lines.shape[1], 0.0
     for line in range(size):
-        filled, mergeable = 0, 0
+        filled = mergeable = np.int64(0)
         # Written without branches on tiles, which no processor can predict.
         for place in range(size):
             cell = lines[action, line, place]

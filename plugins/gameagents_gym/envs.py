@@ -6,9 +6,33 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 
 from gameagents import InputError, Launch
 from gameagents.errors import unknown_name
+
+_VECTORISED = ("CartPole-v0", "CartPole-v1")
+
+
+class _CartPoles(CartPoleVectorEnv):
+    """Gymnasium's own batched CartPole, with the state that exact resuming needs."""
+
+    _ARRAYS = ("state", "steps", "prev_done")
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "generator": self.np_random.bit_generator.state,
+            **{name: getattr(self, name).copy() for name in self._ARRAYS},
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.np_random.bit_generator.state = state["generator"]
+        for name in self._ARRAYS:
+            setattr(self, name, state[name].copy())
+
+
+def make_vector(env_id: str, *, num_envs: int, kwargs: None = None) -> CartPoleVectorEnv:
+    return _CartPoles(num_envs, gymnasium.spec(env_id).max_episode_steps or 0)
 
 
 def imports_code(env_id: str) -> bool:
@@ -29,7 +53,7 @@ def prepare(env_id: str, *, kwargs: Mapping[str, Any] | None = None) -> Launch:
             raise InputError("run.game: Atari games need the extra: pip install '.[atari]'") from None
         known = [f"gym/{name}" for name in gymnasium.registry]
         raise InputError(f"run.game: {unknown_name('game', f'gym/{env_id}', known)}") from None
-    return Launch(settings={"kwargs": kwargs})
+    return Launch(settings={"kwargs": kwargs}, batched=env_id in _VECTORISED and not kwargs)
 
 
 def make(

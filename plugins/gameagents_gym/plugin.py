@@ -7,6 +7,7 @@ def gameagents_games() -> list[Game]:
         Game(
             "gym/*",
             "gameagents_gym.envs:make",
+            vector_env="gameagents_gym.envs:make_vector",
             description="Anything that gymnasium.make takes, such as gym/CartPole-v1.",
             config="configs/gym.gin",
             prepare="gameagents_gym.envs:prepare",

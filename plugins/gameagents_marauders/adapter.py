@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from numpy.random import mtrand
 
 from gameagents import InputError
 from gameagents.specs import ActionSpec, Categorical, Feature, Layers
@@ -103,15 +104,15 @@ class PycolabEnv(gymnasium.Env):
     def _own_generators(self, generator: np.random.Generator) -> Iterator[None]:
         """pycolab games draw on the global generators, so for one call those are this environment's."""
         with _GLOBAL_GENERATORS:
-            numpy_generator, numpy_state = np.random.get_bit_generator(), np.random.get_state(legacy=False)
+            numpy_generator, numpy_state = mtrand.get_bit_generator(), np.random.get_state(legacy=False)
             python_state = random.getstate()
-            np.random.set_bit_generator(generator.bit_generator)
+            mtrand.set_bit_generator(generator.bit_generator)
             random.setstate(self._python_state)
             try:
                 yield
             finally:
                 self._python_state = random.getstate()
                 random.setstate(python_state)
-                np.random.set_bit_generator(numpy_generator)
+                mtrand.set_bit_generator(numpy_generator)
                 if numpy_state["has_gauss"]:  # a spare normal draw, which changing generators discards
                     np.random.set_state(numpy_state)

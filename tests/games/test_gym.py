@@ -116,9 +116,10 @@ def test_masks_outside_the_observation_are_obeyed(train, place):
         agent.act(0)
 
 
-def test_cartpole_resumes_exactly_although_it_cannot_save_itself(train):
-    unbroken = train("gym/CartPole-v1", steps=160)
-    broken = train("gym/CartPole-v1", steps=160, callbacks=[lambda status: status.steps > 80])
+@pytest.mark.parametrize("game", ["gym/CartPole-v1", "gym/FrozenLake-v1"])
+def test_games_resume_exactly_even_if_they_cannot_save_themselves(train, game):
+    unbroken = train(game, steps=160)
+    broken = train(game, steps=160, callbacks=[lambda status: status.steps > 80])
     np.testing.assert_equal(
         gameagents.resume(broken, progress=False).agent.weights(), unbroken.agent.weights()
     )

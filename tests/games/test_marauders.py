@@ -93,7 +93,7 @@ def test_random_play_scores_as_published_and_cannot_quit():
     [
         ("apprehend", ()),
         ("classics.cliff_walk", ()),
-        ("shockwave", (-1,)),
+        ("shockwave", (0,)),
         ("warehouse_manager", (0,)),
         ("ordeal", ()),
     ],
@@ -103,10 +103,10 @@ def test_the_adapter_takes_other_pycolab_games(name, arguments):
     characters = [chr(code) for code in range(32, 127)] if name in ("ordeal", "shockwave") else None
     env = PycolabEnv(
         lambda: module.make_game(*arguments),
-        dict(a=0, b=1, c=2),
+        {"a": 0, "b": 1, "c": 2},
         characters=characters,
         render_mode="rgb_array",
-    )  # noqa: C408
+    )
     episodes = []
     for _ in range(2):
         steps = [env.reset(seed=3)[0]]

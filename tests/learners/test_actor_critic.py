@@ -1,9 +1,13 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
 import gameagents
-from gameagents.learners.rollout import Collector
+from gameagents.learners.optimization import Optimizer
+from gameagents.learners.rollout import Collector, Rollout
 from gameagents.models.heads import ValueHead
 
 
@@ -124,7 +128,7 @@ def test_the_kl_limit_ends_an_update(session):
     for limit in (None, 1e-9):
         learner = session("errands", {"ppo.max_kl": limit}).learner
         learner.advance(0)
-        steps.append(int(learner.get_state()["optimizer"]["0"]["step"]))
+        steps.append(int(learner.get_state()["optimizer"]["step"]))
     assert steps == [16, 1]
 
 
@@ -181,3 +185,44 @@ def test_combinations_that_cannot_work_are_refused_at_the_start(train, workdir, 
     with pytest.raises(gameagents.InputError, match=complaint):
         train("counter", settings)
     assert not list(workdir.iterdir())
+
+
+@pytest.mark.parametrize("name, kind", [("adam", torch.optim.Adam), ("rmsprop", torch.optim.RMSprop)])
+def test_steps_on_the_flat_weights_equal_torchs_own(name, kind):
+    models = [torch.nn.Conv2d(3, 5, 2).to(memory_format=torch.channels_last) for _ in range(2)]
+    models[1].load_state_dict(models[0].state_dict())
+    flat, plain = (
+        Optimizer(models[0].parameters(), name, {}, 0.5, "ppo"),
+        kind(models[1].parameters(), 0.01, eps=1e-5),
+    )
+    for inputs in torch.randn(4, 2, 3, 4, 4):
+        plain.zero_grad()
+        for model in models:
+            model(inputs).square().sum().backward()
+        assert flat.step(0.01) == pytest.approx(
+            torch.nn.utils.clip_grad_norm_(models[1].parameters(), 0.5).item()
+        )
+        plain.step()
+    torch.testing.assert_close(*(model.state_dict() for model in models))
+
+
+@pytest.mark.parametrize("settings", [{}, {"network.core": "lstm", "network.critic": "separate"}])
+def test_an_update_never_waits_for_the_device(session, settings):
+    """Tensors on the meta device have no values, so any wait for one raises."""
+    learner = session(
+        "sc2/MoveToBeacon", settings | {"run.precision": "fp32"}, model="units_fully_conv", num_envs=2
+    ).learner
+    rollout = collect_on_meta(learner)
+    learner.update(learner._samples(rollout))
+    assert all(value.is_meta for values in learner._measures.values() for value in values)
+    assert len(learner._measures["grad_norm"]) == 4
+
+
+def collect_on_meta(learner):
+    rollout = tree_map_only(
+        torch.Tensor, lambda tensor: tensor.to("meta"), vars(learner._collector.collect(4))
+    )
+    learner.network = copy.deepcopy(learner.network).to("meta")
+    weights = list(learner.network.parameters())
+    learner._optimizers = {"": Optimizer(weights, "sgd", {}, 0.5, "ppo")}
+    return Rollout(**rollout)

@@ -11,6 +11,7 @@ from gameagents.models.general import atari_net, auto, cnn, mlp, text
 from gameagents.models.heads import build_head
 from gameagents.models.network import Network
 from gameagents.models.patches import Detail, PatchEncoder, Patches, Stem
+from gameagents.models.units import Geometry, UnitModel, UnitsBesideFullyConv
 from gameagents.specs import (
     ActionSpec,
     Boolean,
@@ -145,3 +146,48 @@ def test_padding_of_text_and_entities_is_ignored():
     units[0, 2:, 1:] = 5
     model.branches[1].places.data[2:] += 1
     torch.testing.assert_close(model({"units": units.flip(1), "chat": chat}).vector, before)
+
+
+UNITS = Entities(
+    4,
+    (
+        Feature("type", 9, categorical=True),
+        Feature("side"),
+        Feature("x", 6),
+        Feature("y", 4),
+        Feature("is_selected"),
+    ),
+    position=("x", "y"),
+    point_head="screen",
+    owner="side",
+)
+UNIT_SPECS = (
+    {"screen": Layers(FEATURES, 4, 6), "units": UNITS},
+    ActionSpec({"screen": Point(4, 6, over="screen")}),
+)
+ROWS = [[1, 1, 0, 0, 1], [1, 1, 4, 3, 0], [2, 3, 3, 1, 0], [0, 0, 0, 0, 0]]
+
+
+def test_units_are_placed_relative_to_the_selected_and_the_other_own_units():
+    geometry = Geometry(UNITS, side=4, focus="is_selected")(torch.tensor([ROWS]).transpose(1, 2).float())
+    assert geometry[0, :6, 2].tolist() == pytest.approx([3, 1, -1, -2, math.hypot(3, 1), math.hypot(1, 2)])
+
+
+@pytest.mark.parametrize("build", [UnitModel, UnitsBesideFullyConv])
+@pytest.mark.parametrize("attention_layers", [0, 1])
+def test_the_unit_model_points_at_units_in_any_order_and_can_pick_open_ground(build, attention_layers):
+    def inputs(*batch):
+        return {"units": torch.tensor(batch), "screen": torch.zeros(len(batch), 4, 4, 6)}
+
+    network = Network(
+        lambda: build(*UNIT_SPECS, attention_layers=attention_layers),
+        inputs(ROWS),
+        UNIT_SPECS[1],
+        NetworkSettings(),
+    )
+    policy, value, _ = network(inputs(ROWS, ROWS[::-1], [ROWS[3]] * 4, [ROWS[2]] * 4))
+    chances = policy.head("screen", {}).probs
+    assert sorted(chances[0].topk(3).indices.tolist()) == [0, 1 * 6 + 3, 3 * 6 + 4] and chances.min() > 1e-3
+    torch.testing.assert_close((chances[0], value[0]), (chances[1], value[1]))
+    torch.testing.assert_close(network(inputs(ROWS)).value[0], value[0])
+    assert chances[2].max() < 0.05 and chances[3].max() < 0.9

@@ -30,6 +30,7 @@ class Plugin:
             "sc2/DefeatRoaches",
             {"sc2.screen": (18, 14), "sc2.screen_layers": ["unit_type", "player_relative"]},
         ),
+        ("sc2/CollectMineralShards", {"run.model": "units", "units.attention_layers": 1}),
         ("2048", {}),
         (
             "gym/Pendulum-v1",

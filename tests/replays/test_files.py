@@ -225,3 +225,18 @@ def test_the_sample_of_each_format_opens():
         steps = Steps.joined(list(replay))
         assert replay.header.game == "2048" and len(steps.reward) == replay.header.steps
         assert steps.reward.sum() == replay.header.score > 0 and "value" in steps.opinion
+
+
+def test_helper_actions_are_listed_and_their_ordinary_calls_stored(workdir):
+    settings = {"sc2.functions": ["select_next_unit", "no_op"], "sc2.max_loops": 160}
+    agent = gameagents.load("random", game="sc2/CollectMineralShards", settings=settings)
+    assert gameagents.evaluate(agent, 1, record="games").helpers == ["select_next_unit"]
+    [steps] = Replay(find_replays(["games"])[0])
+    marines = [units[units[:, 1] == 1, 2:4].tolist() for units in steps.observation["units"]]
+    helped = np.flatnonzero(steps.actions["function"] == 0)
+    assert (
+        len(helped) > 2 and np.flatnonzero(steps.calls["function"] == 2).tolist() == helped.tolist()
+    )  # select_point
+    assert steps.calls["screen"][helped].tolist() == [
+        marines[time][turn % 2] for turn, time in enumerate(helped)
+    ]

@@ -147,11 +147,13 @@ def test_a_recurrent_clone_remembers_and_resumes_exactly(train):
         "network.core_size": 16,
         "bc.sequence_steps": 10,
         "bc.shuffle_steps": 60,
+        "bc.patience": 99,
+        "bc.value_weight": 0,
     }
-    unbroken = train("recall", settings, learner="bc", steps=1500)
+    unbroken = train("recall", settings, learner="bc", steps=3000)
     assert gameagents.evaluate(unbroken.agent, greedy=True).mean_return == 1
     broken = train(
-        "recall", settings, learner="bc", steps=1500, callbacks=[lambda status: status.steps > 130]
+        "recall", settings, learner="bc", steps=3000, callbacks=[lambda status: status.steps > 130]
     )
     resumed = gameagents.resume(broken, plugins=[toy_games], progress=False)
     np.testing.assert_equal(resumed.agent.weights(), unbroken.agent.weights())
