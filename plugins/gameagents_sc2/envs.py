@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from gameagents.envs.batched import SingleEnv
 from gameagents_sc2.interface import Interface
+from gameagents_sc2.replays.saving import warn_of_simulator
 from gameagents_sc2.scenario import Scenario
 from gameagents_sc2.settings import Settings
 
@@ -39,6 +40,7 @@ def make_vector_env(
     from gameagents_sc2.helped_simulator import HelpedSimulator
     from gameagents_sc2.sim.env import Simulator
 
+    warn_of_simulator()
     interface = Interface(pinned)
     return (HelpedSimulator if interface.helpers.names else Simulator)(
         chosen.scenario, interface, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gameagents.components import Command, Finding, Game
+from gameagents.components import Command, Finding, Game, ReplayFormat
 from gameagents.hookspecs import hookimpl
 from gameagents_sc2.maps import MINI_GAMES, MOVE_TO_BEACON
 from gameagents_sc2.registration import ANY_MAP, scenario_game
@@ -21,6 +21,12 @@ def gameagents_games() -> Iterator[Game]:
 @hookimpl
 def gameagents_commands() -> list[Command]:
     return [Command("sc2", "gameagents_sc2.cli:sc2", description="Run pysc2 programs; compare back ends.")]
+
+
+@hookimpl
+def gameagents_replay_formats() -> list[ReplayFormat]:
+    describe, play = "gameagents_sc2.replays.summary:describe", "gameagents_sc2.replays.playback:play"
+    return [ReplayFormat(".SC2Replay", describe, play, settings={"sc2.backend": "game"})]
 
 
 @hookimpl

@@ -54,10 +54,11 @@ def main():
     if fault == "never_listen":
         threading.Event().wait()
 
+    sys.path[0] = str(Path(__file__).parents[1])
     from gameagents_sc2.server.listener import Listener
-    from gameagents_sc2.server.session import Session
+    from sc2.false_replays import ReplayingSession
 
-    class FaultySession(Session):
+    class FaultySession(ReplayingSession):
         steps = 0
 
         def answer(self, request):

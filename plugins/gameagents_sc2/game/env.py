@@ -14,6 +14,7 @@ from gameagents_sc2.game.installation import STAND_IN_VERSION, require_game
 from gameagents_sc2.game.translation import Translator
 from gameagents_sc2.interface import Interface
 from gameagents_sc2.picture import Scene, Sprite, draw_scene
+from gameagents_sc2.replays.saving import replay_folder, save_replay
 from gameagents_sc2.scenario import Box
 from gameagents_sc2.settings import Settings
 
@@ -40,6 +41,7 @@ class RealGame(gymnasium.Env):
         self._settings = settings
         self._translator = Translator(interface)
         self._match: Match | None = None
+        self._replay_folder = replay_folder()
         self._title = settings.map_name
         self._timestep: Any = None
         self._shown: dict[str, np.ndarray] = {}
@@ -62,7 +64,9 @@ class RealGame(gymnasium.Env):
         call = self._translator.call(self._shown, action)
         with self._watch():
             observation = self._observe(self._match.step([call]))
-        ended = self._timestep.last()
+            ended = self._timestep.last()
+            if ended and self._replay_folder is not None:
+                save_replay(self._replay_folder / self._match.replay_name, self._match.replay())
         terminated = ended and self._is_game_over()
         return observation, float(self._timestep.reward), terminated, ended and not terminated, {}
 

@@ -73,3 +73,21 @@ def require_game(map_name: str, version: str | None) -> None:
             f"sc2.backend: StarCraft II lacks {config.data_dir}/Maps/{maps.get(map_name).path}. "
             f"{MAPS_HELP}. The mini-games also run with sc2.backend = 'sim'."
         )
+
+
+def require_build(replay: Path, version: str, build: int, data_version: str) -> Any:
+    """Give pysc2's run config for the one build that can play a replay."""
+    if (installation := find_installation()) is None:
+        raise InputError(f"{replay} can be played only by StarCraft II, which was not found. {INSTALL_HELP}")
+    installed = sorted(
+        int(path.name.removeprefix("Base")) for path in Path(installation.data_dir).glob("Versions/Base*")
+    )
+    if build not in installed:
+        raise InputError(
+            f"{replay} needs build {build} of StarCraft II (version {version}), and {installation.data_dir} "
+            f"has only {', '.join(map(str, installed))}. {INSTALL_HELP}"
+        )
+    installation.version = run_configs.lib.Version(version, build, data_version, None)
+    if not os.access(program_of(installation), os.X_OK):
+        raise InputError(f"{replay} needs {program_of(installation)}, which cannot be run")
+    return installation

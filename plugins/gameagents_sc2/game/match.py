@@ -1,6 +1,9 @@
 """One running copy of the game. This is the only module that relies on the insides of pysc2 4.0.0."""
 
 import contextlib
+import secrets
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import psutil
@@ -25,6 +28,30 @@ FAILURES = (
     websocket.WebSocketException,
     OSError,
 )
+
+
+def interface_options(interface_format: Any) -> Any:
+    return sc2_env.SC2Env._get_interface(interface_format, require_raw=False)
+
+
+@contextlib.contextmanager
+def running_game(config: Any, timeout_seconds: int) -> Iterator[Any]:
+    """Start the game without a match, and give its controller."""
+    with stdout_reserved():
+        process = config.start(want_rgb=False, timeout_seconds=timeout_seconds)
+    try:
+        yield process.controller
+    except BaseException:
+        _kill(process)
+        raise
+    finally:
+        process.close()
+
+
+def _kill(process: Any) -> None:
+    if process.running and process.pid:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(process.pid).kill()
 
 
 class Match(sc2_env.SC2Env):
@@ -62,10 +89,19 @@ class Match(sc2_env.SC2Env):
     def kill(self) -> None:
         """Close without waiting for a game that may never answer."""
         for process in getattr(self, "_sc2_procs", None) or ():
-            if process.running and process.pid:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    psutil.Process(process.pid).kill()
+            _kill(process)
         self.close()
+
+    def replay(self) -> bytes:
+        """The .SC2Replay of every episode since the match was created."""
+        return bytes(self._controllers[0].save_replay())
+
+    def _create_join(self) -> None:
+        super()._create_join()
+        # Copies of the game that start in the same second must not share a name.
+        self.replay_name = (
+            f"{self.map_name}_{time.strftime('%Y-%m-%d-%H-%M-%S')}_{secrets.token_hex(4)}.SC2Replay"
+        )
 
     def _launch_game(self) -> None:
         # The game inherits standard output, which must stay clean for `--json`.

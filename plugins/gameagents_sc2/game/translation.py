@@ -66,3 +66,19 @@ class Translator:
         return actions.FunctionCall(
             function.id, [np.atleast_1d(numbers[argument.name]).tolist() for argument in function.args]
         )
+
+    def action(self, observation: Mapping[str, Any], call: Any) -> dict[str, Any] | None:
+        """The available action that makes a call, or None. A pysc2 function comes before a helper."""
+        interface, spaces = self.interface, self.interface.action_space
+        arguments = zip(actions.FUNCTIONS[call.function].args, call.arguments, strict=True)
+        given = {kind.name: np.array(values, np.int64).squeeze() for kind, values in arguments}
+        blank = {name: np.zeros(space.shape or (), np.int64) for name, space in spaces.items()}
+        is_helper, is_available = interface.helpers.is_helper, observation["action_mask"] != 0
+        for choice in np.flatnonzero((self._function_ids == call.function) & ~is_helper & is_available):
+            if all(value in spaces[name] for name, value in given.items()):
+                return blank | given | {"function": choice}
+        for choice in np.flatnonzero(is_helper & is_available):
+            action = blank | {"function": choice}
+            if self.call(observation, action) == (call.function, [list(values) for values in call.arguments]):
+                return action
+        return None

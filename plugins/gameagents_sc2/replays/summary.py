@@ -1,0 +1,123 @@
+"""What an .SC2Replay tells without the game."""
+
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pysc2 import maps
+
+from gameagents_sc2.maps import MINI_GAMES
+from gameagents_sc2.replays.archive import Archive, damage_as_input_error
+from gameagents_sc2.replays.episodes import Episode, split_episodes
+from gameagents_sc2.scenario import LOOPS_PER_SECOND
+
+_MAX_NAME_LENGTH = 100
+_MAX_PLAYERS = 16
+_DATA_VERSION_BYTES = 16
+_COMPUTER = 3
+_RESULTS = {1: "win", 2: "loss", 3: "tie"}
+_REWARDS = {"win": 1, "loss": -1, "tie": 0}
+
+
+@dataclass(frozen=True)
+class Build:
+    version: str
+    number: int
+    """The base build, which names the folder of the program that can play the replay."""
+    data_version: str
+
+
+@dataclass(frozen=True)
+class Player:
+    name: str
+    race: str
+    """In the language of the game that saved the replay."""
+    computer: bool
+    result: str | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    build: Build
+    map_name: str
+    players: list[Player]
+    player_id: int
+    """Whose episodes these are: the first player that is not the computer."""
+    loops: int
+    episodes: list[Episode]
+    data: bytes = field(repr=False)
+
+
+def describe(path: Path) -> dict[str, Any]:
+    """The fields of `gameagents replay info`."""
+    summary = summarise(path)
+    whole = [episode for episode in summary.episodes if episode.ending != "stopped"]
+    scores = [episode.score for episode in whole]
+    return {
+        "game": f"sc2/{summary.map_name}",
+        "backend": "game",
+        "version": summary.build.version,
+        "build": summary.build.number,
+        "map": summary.map_name,
+        "players": [asdict(player) for player in summary.players],
+        "loops": summary.loops,
+        "game_seconds": summary.loops / LOOPS_PER_SECOND,
+        "episodes": len(whole),
+        "unfinished_episodes": len(summary.episodes) - len(whole),
+        "returns": None if None in scores else scores,
+    }
+
+
+def summarise(path: Path) -> Summary:
+    with damage_as_input_error(path):
+        archive = Archive(path)
+        archive.check_events()
+        details, loops = archive.details(), _count(archive.header["m_elapsedGameLoops"])
+        players = [_player(listed) for listed in details["m_playerList"]]
+        if not 0 < len(players) <= _MAX_PLAYERS:
+            raise ValueError(f"{len(players)} players")
+        followed = min(range(len(players)), key=lambda index: players[index].computer)
+        name, result = _map_name(details), players[followed].result
+        if name in MINI_GAMES:
+            episodes = split_episodes(
+                MINI_GAMES[name], loops, archive.game_events(), archive.tracker_events()
+            )
+        elif result is None:
+            episodes = [Episode(0, loops, "stopped", None)]
+        else:
+            # A map for one has a score of its own, which the file does not hold.
+            episodes = [Episode(0, loops, "terminated", _REWARDS[result] if len(players) > 1 else None)]
+        return Summary(_build(archive.header), name, players, followed + 1, loops, episodes, archive.data)
+
+
+def _count(value: int) -> int:
+    if not 0 <= value < 2**32:
+        raise ValueError("a number is out of range")
+    return value
+
+
+def _text(value: bytes) -> str:
+    return "".join(filter(str.isprintable, value.decode(errors="replace")))[:_MAX_NAME_LENGTH]
+
+
+def _build(header: dict[str, Any]) -> Build:
+    version = header["m_version"]
+    name = ".".join(str(_count(version[part])) for part in ("m_major", "m_minor", "m_revision"))
+    # This key is what the game calls the data version. Builds before 3.0 have none.
+    key = header.get("m_ngdpRootKey", {}).get("m_data", b"")
+    return Build(name, _count(version["m_baseBuild"]), key[:_DATA_VERSION_BYTES].hex().upper())
+
+
+def _player(listed: dict[str, Any]) -> Player:
+    is_computer, result = listed["m_control"] == _COMPUTER, _RESULTS.get(listed["m_result"])
+    return Player(_text(listed["m_name"]), _text(listed["m_race"]), is_computer, result)
+
+
+def _map_name(details: dict[str, Any]) -> str:
+    """pysc2's name for the map, or else a plain word. The path in the file is never opened."""
+    stem, title = PureWindowsPath(_text(details["m_mapFileName"])).stem, _text(details["m_title"])
+    for name, known in maps.get_maps().items():
+        if (known.filename == stem) if stem else (known.battle_net == title):
+            return str(name)
+    return re.sub(r"\W", "", stem or title, flags=re.ASCII) or "Unknown"

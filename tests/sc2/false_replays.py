@@ -1,0 +1,167 @@
+"""Writes files in Blizzard's replay format, and a server session that saves and plays them."""
+
+import io
+import json
+import struct
+import zlib
+
+import mpyq
+
+from gameagents_sc2.replays.archive import _protocol
+from gameagents_sc2.server.actions import perform
+from gameagents_sc2.server.session import Session, api
+
+BUILD = 75689
+PROTOCOL = _protocol(BUILD)
+BIRTH, DEATH, CHAT = 1, 2, 32
+
+
+def _number(value):
+    value, encoded = abs(value) << 1 | (value < 0), b""
+    while value > 127:
+        value, encoded = value >> 7, encoded + bytes([value & 127 | 128])
+    return encoded + bytes([value])
+
+
+def encode(value, type_id):
+    """The self-describing encoding. A record may leave fields out."""
+    kind, layout = PROTOCOL.typeinfos[type_id]
+    if kind == "_int":
+        return b"\x09" + _number(value)
+    if kind == "_blob":
+        return b"\x02" + _number(len(value)) + value
+    if kind == "_optional":
+        return b"\x04\x00" if value is None else b"\x04\x01" + encode(value, layout[0])
+    if kind == "_array":
+        return b"\x00" + _number(len(value)) + b"".join(encode(item, layout[1]) for item in value)
+    fields = [_number(tag) + encode(value[name], inner) for name, inner, tag in layout[0] if name in value]
+    return b"\x05" + _number(len(fields)) + b"".join(fields)
+
+
+def tracker_events(*events):
+    """Each is (loop, tag, the name of a unit that is born, or the killer of one that dies)."""
+    stream, now = b"", 0
+    for loop, tag, what in events:
+        kind = BIRTH if isinstance(what, bytes) else DEATH
+        fields = {
+            "m_unitTagIndex": tag,
+            "m_unitTagRecycle": 1,
+            "m_unitTypeName": what,
+            "m_killerPlayerId": what,
+        }
+        stream += b"\x03" + _number(3) + b"\x09" + _number(loop - now) + b"\x09" + _number(kind)
+        stream, now = stream + encode(fields, PROTOCOL.tracker_event_types[kind][0]), loop
+    return stream
+
+
+def restart_events(loops):
+    stream, now = b"", 0
+    for loop in loops:
+        packed = position = 0
+        # The width of the delay, the delay, the user, the kind of event and the length of the text.
+        for value, bits in ((3, 2), (loop - now, 32), (0, 5), (CHAT, 7), (5, 10)):
+            while bits:
+                taken = min(bits, 8 - position % 8)
+                bits -= taken
+                packed |= (value >> bits & (1 << taken) - 1) << position
+                position += taken
+        stream, now = stream + packed.to_bytes(7, "little") + b"reset", loop
+    return stream
+
+
+def _encrypt(table, name):
+    hasher = mpyq.MPQArchive.__new__(mpyq.MPQArchive)
+    key, done = hasher._hash(f"({name} table)", "TABLE"), b""
+    for (word,) in struct.iter_unpack("<I", table):
+        # The cipher is a XOR with a stream that depends only on what came before.
+        (stream,) = struct.unpack("<I", hasher._decrypt(done + bytes(4), key)[-4:])
+        done += struct.pack("<I", word ^ stream)
+    return done
+
+
+def replay_file(map_path, loops, members=(), *, build=BUILD, name=b"Agent", claimed_size=None):
+    version = {"m_major": 4, "m_minor": 10, "m_revision": 0, "m_baseBuild": build}
+    header = {
+        "m_version": version,
+        "m_elapsedGameLoops": loops,
+        "m_ngdpRootKey": {"m_data": bytes(range(16))},
+    }
+    header = encode(header, PROTOCOL.replay_header_typeid)
+    player = {"m_name": name, "m_race": b"Terran", "m_control": 2, "m_result": 0}
+    details = {"m_playerList": [player], "m_title": b"", "m_mapFileName": map_path.encode()}
+    members = {"replay.details": encode(details, PROTOCOL.game_details_typeid), **dict(members)}
+    hasher = mpyq.MPQArchive.__new__(mpyq.MPQArchive)
+    body = hashes = blocks = b""
+    for index, (member, content) in enumerate(members.items()):
+        packed = min(content, b"\x02" + zlib.compress(content), key=len)
+        size = claimed_size if claimed_size and index else len(content)
+        hashes += struct.pack(
+            "<2I2HI", hasher._hash(member, "HASH_A"), hasher._hash(member, "HASH_B"), 0, 0, index
+        )
+        blocks += struct.pack("<4I", 32 + len(body), len(packed), size, 0x81000200)
+        body += packed
+    start, count = 32 + len(body), len(members)
+    sizes = (32, start + 32 * count, 0, 5, start, start + 16 * count, count, count)
+    return (
+        (struct.pack("<4s3I", b"MPQ\x1b", 512, 1024, len(header)) + header).ljust(1024, b"\0")
+        + struct.pack("<4s2I2H4I", b"MPQ\x1a", *sizes)
+        + (body + _encrypt(hashes, "hash") + _encrypt(blocks, "block"))
+    )
+
+
+class ReplayingSession(Session):
+    """As in the game, a replay holds a whole match, in which a restart takes one loop."""
+
+    watching = False
+
+    def answer(self, request):
+        if request.HasField("start_replay"):
+            self._status = api.in_game
+        response = super().answer(request)
+        if self.watching and response.status == api.in_game:
+            response.status = api.in_replay
+        return response
+
+    def _on_join_game(self, request, out):
+        super()._on_join_game(request, out)
+        self.clock, self.orders, self.restarts = 0, {}, []
+
+    def _on_action(self, request, out):
+        self.orders[str(self.clock)] = request.SerializeToString().hex()
+        super()._on_action(request, out)
+
+    def _on_restart_game(self, request, out):
+        self.restarts.append(self.clock)
+        self.clock += 1
+        super()._on_restart_game(request, out)
+
+    def _on_save_replay(self, request, out):
+        script = [self._creation.SerializeToString().hex(), self.orders, self.restarts, self.clock]
+        members = {"replay.game.events": restart_events(self.restarts), "script": json.dumps(script).encode()}
+        out.data = replay_file(self._creation.local_map.map_path, self.clock, members)
+
+    def _on_start_replay(self, request, out):
+        script = mpyq.MPQArchive(io.BytesIO(request.replay_data), listfile=False).read_file("script")
+        if script is None or request.map_data != b"map" or request.observed_player_id != 1:
+            out.error, out.error_details = out.InvalidReplayData, "the stand-in did not save this"
+            return
+        creation, *script = json.loads(script)
+        self._on_create_game(api.RequestCreateGame.FromString(bytes.fromhex(creation)), None)
+        self._on_join_game(
+            api.RequestJoinGame(race="Terran", options=request.options), api.ResponseJoinGame()
+        )
+        self.watching, (self.orders, self.restarts, self.length) = True, script
+
+    def _on_step(self, request, out):
+        if not self.watching:
+            before = self._table.read().status.loop
+            super()._on_step(request, out)
+            self.clock += out.simulation_loop - before
+            return
+        for loop in range(self.clock, min(self.clock + request.count, self.length)):
+            for action in api.RequestAction.FromString(bytes.fromhex(self.orders.get(str(loop), ""))).actions:
+                perform(self._table, action)
+                self._executed.append(action)
+            self._table.restart() if loop in self.restarts else self._table.advance(1)
+            self.clock += 1
+        self._status = api.ended if self.clock == self.length else api.in_game
