@@ -1,5 +1,6 @@
-"""Measures the simulator's steps a second on one core: python benchmarks/sc2_speed.py"""
+"""Measures the simulator's steps a second: python benchmarks/sc2_speed.py [--threads N]"""
 
+import argparse
 import sys
 import time
 
@@ -14,9 +15,9 @@ GAMES = 256
 TARGETS = dict.fromkeys(MINI_GAMES, 20_000) | {"MoveToBeacon": 65_000, "CollectMineralShards": 65_000}
 
 
-def steps_per_second(name, choose):
+def steps_per_second(name, choose, threads):
     """Time one episode's worth of steps, with observations and resets, and without choosing actions."""
-    env = gymnasium.make_vec(f"gameagents/{name}-v0", GAMES, backend="sim")
+    env = gymnasium.make_vec(f"gameagents/{name}-v0", GAMES, backend="sim", threads=threads)
     env.reset(seed=0)
     env.step(env.action_space.sample())
     observation, _ = env.reset(seed=[0] * GAMES if choose is scripted else 0)
@@ -26,6 +27,7 @@ def steps_per_second(name, choose):
         start = time.perf_counter()
         observation, *_ = env.step(actions)
         seconds += time.perf_counter() - start
+    env.close()
     return GAMES * steps / seconds
 
 
@@ -46,14 +48,17 @@ def scripted(name, env):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=1)
+    threads = parser.parse_args().threads
     print("| Map | Random play | Scripted play |\n|---|--:|--:|")
     short = []
     for name, target in TARGETS.items():
-        speeds = [steps_per_second(name, choose) for choose in (at_random, scripted)]
+        speeds = [steps_per_second(name, choose, threads) for choose in (at_random, scripted)]
         print(f"| {name} | " + " | ".join(f"{round(speed, -3):,.0f}" for speed in speeds) + " |", flush=True)
-        short += [name] * (speeds[0] < target)
+        short += [name] * (min(speeds) < target)
     if short:
-        sys.exit(f"Random play is below the target: {', '.join(short)}")
+        sys.exit(f"Below the target: {', '.join(short)}")
 
 
 if __name__ == "__main__":

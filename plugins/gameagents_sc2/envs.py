@@ -37,13 +37,16 @@ def make_vector_env(
     if pinned["backend"] == "game" or chosen.scenario is None:
         make = partial(make_env, map, render_mode=render_mode, **pinned)
         return SyncVectorEnv([make] * num_envs, autoreset_mode=autoreset_mode)
-    from gameagents_sc2.helped_simulator import HelpedSimulator
     from gameagents_sc2.sim.env import Simulator
 
     warn_of_simulator()
-    interface = Interface(pinned)
-    return (HelpedSimulator if interface.helpers.names else Simulator)(
-        chosen.scenario, interface, num_envs, autoreset_mode=autoreset_mode, render_mode=render_mode
+    return Simulator(
+        chosen.scenario,
+        Interface(pinned),
+        num_envs,
+        threads=chosen.threads,
+        autoreset_mode=autoreset_mode,
+        render_mode=render_mode,
     )
 
 

@@ -55,6 +55,7 @@ class Settings:
     max_units: Annotated[int, Range(1, 1024)] | None = None
     step_loops: Count = 8
     max_loops: Count | None = None
+    threads: Annotated[int, Range(1, 1024)] = 1
     max_instances: Count = 4
     timeout_seconds: Count = 120
     race: Race = "terran"
@@ -101,7 +102,7 @@ class Settings:
             values[f"{name}_layers"] = _check_names(f"{name}_layers", f"{name} layer", layers, table._fields)
         if values["functions"] != "all":
             values["functions"] = _check_functions(values["functions"])
-        for name in ("step_loops", "max_units", "max_instances", "timeout_seconds"):
+        for name in ("step_loops", "max_units", "threads", "max_instances", "timeout_seconds"):
             if not isinstance(values[name], int) or values[name] < 1:
                 raise InputError(f"sc2.{name}: must be a whole number of at least 1, not {values[name]!r}")
         for name in _helpers_among(values["functions"]):

@@ -6,7 +6,7 @@ import importlib.util
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ MAX_EVENT_BYTES = 16 * 2**20
 _MAX_RECORD_BYTES = 2**16
 _MAX_TABLE_ENTRIES = 1024
 _MAGIC = b"MPQ\x1b"
-_ZLIB, _BZIP2 = b"\x02", b"\x10"
+_UNPACKERS: dict[bytes, Callable[[], Any]] = {b"\x02": zlib.decompressobj, b"\x10": bz2.BZ2Decompressor}
 # A number goes on while its bytes have the high bit, and s2protocol takes quadratic time to read one.
 _HIGH_BITS = bytes(byte >> 7 for byte in range(256))
 _ENDLESS_NUMBER = b"\x01" * 256
@@ -101,7 +101,7 @@ class Archive:
         start = self._tables.header["offset"] + block.offset
         content = self.data[start : start + block.archived_size]
         if block.archived_size < block.size:
-            unpacker: Any = {_ZLIB: zlib.decompressobj, _BZIP2: bz2.BZ2Decompressor}[content[:1]]()
+            unpacker = _UNPACKERS[content[:1]]()
             content = unpacker.decompress(content[1:], block.size + 1)
             if not unpacker.eof:
                 raise ValueError(f"{name} does not end where it should")

@@ -81,7 +81,8 @@ def _write_layers(table: Table, out: Any) -> None:
         if name == "minimap" and not table.options.feature_layer.allow_cheating_layers:
             layers = [layer for layer in layers if layer.name != "unit_type"]
         codes = layer_codes([layer.name for layer in layers])
-        (stack,) = kernels.draw(table.world, ONLY_GAME, table.view, name, codes, np.dtype(np.int16))
+        stack = np.zeros((len(codes), table.view[name]["height"], table.view[name]["width"]), np.int16)
+        kernels.draw(table.world, ONLY_GAME, table.view, name, codes, stack[None])
         for layer, pixels in zip(layers, stack, strict=True):
             write_image(
                 getattr(planes, layer.name),

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from gameagents.envs.batched import BatchedEnv
+from gameagents_sc2.compat import actions as pysc2_actions
 from gameagents_sc2.interface import Interface
 from gameagents_sc2.picture import draw_scene
 from gameagents_sc2.scenario import Scenario
@@ -16,7 +17,10 @@ from gameagents_sc2.sim.layers import layer_codes
 from gameagents_sc2.sim.records import Attributes
 from gameagents_sc2.sim.scene import describe_scene
 from gameagents_sc2.sim.state import CALL
+from gameagents_sc2.sim.threads import Threads
 from gameagents_sc2.sim.world import make_world, restore_world, save_world, seed_world
+
+_LISTS = ("player", "units", "action_mask")
 
 
 class Simulator(BatchedEnv):
@@ -28,6 +32,7 @@ class Simulator(BatchedEnv):
         interface: Interface,
         num_envs: int,
         *,
+        threads: int = 1,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
     ) -> None:
@@ -48,6 +53,9 @@ class Simulator(BatchedEnv):
         self._last_loop = min(scenario.loops, interface.max_loops or scenario.loops)
         self._view = make_view(interface.screen, interface.minimap)
         self._functions = pack_functions(interface.functions)
+        self._callable = pack_functions([*interface.functions, pysc2_actions.FUNCTIONS.select_point])
+        self._helpers = interface.helpers
+        self._threads = Threads(threads)
         self._layer_codes = {name: layer_codes(layers) for name, layers in interface.layers.items()}
 
     def seed_games(self, games: np.ndarray, seeds: np.ndarray) -> None:
@@ -61,23 +69,50 @@ class Simulator(BatchedEnv):
         calls = np.zeros(len(games), CALL)
         for name in self.action_spec.heads:
             calls[name] = actions[name]
-        rewards = np.empty(len(games))
-        kernels.act(self.world, games, self._view, self._functions, calls, np.empty(len(games), np.int64))
-        kernels.advance(self.world, games, self._interface.step_loops, rewards)
+        if self._helpers.names:
+            self._resolve_helpers(games, calls)
+        rewards, results = np.empty(len(games)), np.empty(len(games), np.int64)
+
+        def play(rows: slice) -> None:
+            kernels.act(self.world, games[rows], self._view, self._callable, calls[rows], results[rows])
+            kernels.advance(self.world, games[rows], self._interface.step_loops, rewards[rows])
+
+        self._threads.share(play, len(games))
         terminated = self._status["defeated"][games]
         return rewards, terminated, ~terminated & (self._status["loop"][games] >= self._last_loop)
 
     def observe(self, games: np.ndarray) -> dict[str, np.ndarray]:
-        spaces = self._interface.observation_space
-        observation = {
-            name: kernels.draw(self.world, games, self._view, name, codes, spaces[name].dtype)
-            for name, codes in self._layer_codes.items()
-        }
-        for name in ("player", "units", "action_mask"):
-            observation[name] = np.zeros((len(games), *spaces[name].shape), spaces[name].dtype)
-        player, units, mask = observation["player"], observation["units"], observation["action_mask"]
-        kernels.describe(self.world, games, self._view, self._functions, ORDER_IDS, player, units, mask)
+        observation = self._fill(games, (*self._layer_codes, *_LISTS))
+        self._helpers.write_masks(observation["units"], observation["action_mask"])
         return observation
+
+    def _fill(self, games: np.ndarray, names: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """`names` holds all the lists, and any of the pictures."""
+        spaces = self._interface.observation_space
+        arrays = {name: np.zeros((len(games), *spaces[name].shape), spaces[name].dtype) for name in names}
+
+        def fill(rows: slice) -> None:
+            for name, codes in self._layer_codes.items():
+                if name in arrays:
+                    kernels.draw(self.world, games[rows], self._view, name, codes, arrays[name][rows])
+            lists = [arrays[name][rows] for name in _LISTS]
+            kernels.describe(self.world, games[rows], self._view, self._functions, ORDER_IDS, *lists)
+
+        self._threads.share(fill, len(games))
+        return arrays
+
+    def _resolve_helpers(self, games: np.ndarray, calls: np.ndarray) -> None:
+        """Turn each available helper into its click. The engine takes the others for no_op."""
+        rows = np.flatnonzero(self._helpers.is_helper[calls["function"]])
+        if len(rows):
+            units = self._fill(games[rows], _LISTS)["units"]
+            clicked, modes, pixels = self._helpers.clicks(units, calls["function"][rows])
+            rows = rows[clicked]
+            calls["function"][rows] = len(self._callable) - 1
+            calls["select_point_act"][rows], calls["screen"][rows] = modes[clicked], pixels[clicked]
+
+    def close_extras(self, **options: Any) -> None:
+        self._threads.close()
 
     def draw(self, game: int) -> np.ndarray:
         return draw_scene(describe_scene(self._scenario, Attributes(self.world[game])))

@@ -86,9 +86,6 @@ def _draw_int16(world: Array, games: Array, view: Record, frame: Record, codes: 
     _draw(world, games, view, frame, codes, out)
 
 
-def draw(world: Array, games: Array, view: Record, name: str, codes: Array, dtype: np.dtype) -> Array:
-    """Give the layers of the 'screen' or the 'minimap', [game, layer, row, column]."""
-    frame = view[name]
-    out = np.zeros((len(games), len(codes), frame["height"], frame["width"]), dtype)
-    (_draw_uint8 if dtype == np.uint8 else _draw_int16)(world, games, view, frame, codes, out)
-    return out
+def draw(world: Array, games: Array, view: Record, name: str, codes: Array, out: Array) -> None:
+    """Draw the 'screen' or the 'minimap' on zeros, [game, layer, row, column]."""
+    (_draw_uint8 if out.dtype == np.uint8 else _draw_int16)(world, games, view, view[name], codes, out)

@@ -38,6 +38,7 @@ EMPTY_LAYER = -1
 
 GROUND_HEIGHT = 191  # What the game shows for ground at height 8, on a scale from -16 to 16.
 _SUBPIXELS = 4
+_NEARLY_ONE = 1 - 1e-6
 
 
 def layer_codes(names: list[str] | tuple[str, ...]) -> np.ndarray:
@@ -47,14 +48,25 @@ def layer_codes(names: list[str] | tuple[str, ...]) -> np.ndarray:
 @compiled
 def draw_layers(game: Game, view: Record, frame: Record, codes: np.ndarray, out: np.ndarray) -> None:
     """`out` is [layer, row, column], and starts as zeros."""
+    census, painted, density = game.census, 0, EMPTY_LAYER
     for layer in range(len(codes)):
         if EMPTY_LAYER < codes[layer] <= _CAMERA:
             _draw_ground(game, view, frame, codes[layer], out[layer])
+        elif _CAMERA < codes[layer] < _DENSITY:
+            game.painted[painted] = layer
+            painted += 1
+        elif codes[layer] == _DENSITY:
+            density = layer
     for rank in range(3):
-        for slot in range(game.status.slots):
+        # The census lists the lowest and the highest rank, which saves two searches of all slots.
+        count = census.pickup_count if rank == 0 else census.actor_count if rank == 2 else game.status.slots
+        for index in range(count):
+            slot = census.pickups[index] if rank == 0 else census.actors[index] if rank == 2 else index
             unit = game.units[slot]
             if height_rank(unit) == rank and is_shown(game, unit):
-                _draw_unit(game, frame, unit, codes, out)
+                for place in range(painted):
+                    game.paint[place] = _unit_value(game, unit, codes[game.painted[place]])
+                _draw_unit(game, frame, unit, painted, density, out)
     for layer in range(len(codes)):
         if codes[layer] == _DENSITY_AA:
             for slot in range(game.status.slots):
@@ -118,27 +130,33 @@ def _unit_value(game: Game, unit: Unit, code: int) -> int:
 
 
 @inlined
-def _draw_unit(game: Game, frame: Record, unit: Unit, codes: np.ndarray, out: np.ndarray) -> None:
+def _draw_unit(game: Game, frame: Record, unit: Unit, painted: int, density: int, out: np.ndarray) -> None:
+    """Put `game.paint` on the first `painted` layers of `game.painted`, and count on the layer `density`."""
     x, y = to_image(game, frame, unit)
     reach = unit.radius * frame.y_scale
+    # Most discs reach the centre of no pixel but their own, which is told without a root.
+    x_extent = abs(x - math.floor(x) - 0.5) + unit.radius * frame.x_scale
+    is_dot = max(x_extent, abs(y - math.floor(y) - 0.5) + reach) < _NEARLY_ONE
     # The rows whose centres the disc can reach, and the row that it stands in.
-    top = max(min(math.ceil(y - reach - 0.5 - 1e-9), math.floor(y)), 0)
-    bottom = min(max(math.floor(y + reach - 0.5 + 1e-9), math.floor(y)), frame.height - 1)
-    for row in range(top, bottom + 1):
-        first, last = disc_columns(frame, x, y, unit.radius, row)
-        for layer in range(len(codes)):
-            code = codes[layer]
-            if not _CAMERA < code < _DENSITY_AA:
-                continue
-            value = 1 if code == _DENSITY else _unit_value(game, unit, code)
+    top = bottom = math.floor(y)
+    if not is_dot:
+        top = min(math.ceil(y - reach - 0.5 - 1e-9), top)
+        bottom = max(math.floor(y + reach - 0.5 + 1e-9), bottom)
+    for row in range(max(top, 0), min(bottom + 1, frame.height)):
+        first, last = max(math.floor(x), 0), min(math.floor(x), frame.width - 1)
+        if not is_dot:
+            first, last = disc_columns(frame, x, y, unit.radius, row)
+        # The loops step by a number that the compiler cannot see, or it would vectorise these few
+        # pixels, which costs more than it saves.
+        while first <= last:
             # Unsigned, so that numba adds no test for a negative index.
-            plane, line, column = np.uint64(layer), np.uint64(row), first
-            # The loop steps by a number that the compiler cannot see, or it would vectorise these few
-            # pixels, which costs more than it saves.
-            while column <= last:
-                pixel = plane, line, np.uint64(column)
-                out[pixel] = min(out[pixel], 254) + 1 if code == _DENSITY else value
-                column += unit.alive
+            line, column, place = np.uint64(row), np.uint64(first), 0
+            while place < painted:
+                out[game.painted[np.uint64(place)], line, column] = game.paint[np.uint64(place)]
+                place += unit.alive
+            if density != EMPTY_LAYER:
+                out[density, line, column] = min(out[density, line, column], 254) + 1
+            first += unit.alive
 
 
 @compiled

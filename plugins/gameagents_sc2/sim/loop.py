@@ -43,6 +43,7 @@ def run_loop(game: Game) -> None:
     if status.loop == 0 and rules.selection == SELECT_ARMY_LATE:
         select_army(game, False)
     status.loop += 1
+    walkers = 0
     for index in range(census.actor_count):
         unit = game.units[census.actors[index]]
         kind = rules.kinds[unit.kind]
@@ -55,12 +56,13 @@ def run_loop(game: Game) -> None:
         ghost = unit.order == GATHER or unit.order == RETURN
         unit.restless |= unit.ghost and not ghost
         unit.ghost = ghost
-    for index in range(census.actor_count):
-        unit = game.units[census.actors[index]]
         if unit.walking:
-            walk(game, unit)
+            game.walkers[walkers] = unit.slot
+            walkers += 1
         else:
             unit.speed, unit.swerve_loops = 0.0, 0
+    for index in range(walkers):
+        walk(game, game.units[game.walkers[index]])
     resolve_collisions(game)
     for index in range(census.producer_count):
         structure = game.units[census.producers[index]]

@@ -117,7 +117,8 @@ def settle(game: Game, unit: Unit, x: float, y: float) -> None:
 @compiled
 def _is_crowded(game: Game, unit: Unit, x: float, y: float) -> bool:
     """Pickups make way only for each other, and so do mobile units."""
-    for slot in range(game.status.slots):
+    # Newest first: a new unit most often finds its place taken by those that came just before it.
+    for slot in range(game.status.slots - 1, -1, -1):
         other = game.units[slot]
         rivals = other.role == PICKUP if unit.role == PICKUP else other.role <= WORKER
         overlaps = (other.x - x) ** 2 + (other.y - y) ** 2 < (other.radius + unit.radius) ** 2 - 1e-9

@@ -25,6 +25,7 @@ MAX_SPAWNS = 32
 MAX_WAVES = 8
 MAX_POINTS = 128
 MAX_MISSILES = 64
+MAX_LAYERS = 32
 
 NOBODY = -1
 
@@ -87,27 +88,27 @@ RULES = _record(
 )
 
 UNIT = _record(
-    _fields("f8", "x y radius health"),
+    # First comes all that is read of a unit at rest, so that it takes few cache lines.
+    # `progress`: of a structure's construction.
+    _fields("f8", "x y radius health cooldown progress speed"),
     # `hidden`: a worker in a refinery, or a geyser under one. `planted`: cannot be pushed in this loop.
     # `restless`: may overlap another. `ghost`: harvests, and so passes through other units.
     _fields("?", "alive hidden selected walking planted restless ghost stuck"),
     # `target`: of its order. `foe`: whom it fights. `provoker`: whom it will turn on.
-    _fields("i2", "slot kind side role order queued target foe provoker"),
+    _fields("i2", "slot kind side role order queued target foe provoker cargo training swerve_loops"),
+    _fields("i4", "serial"),
+    # `alert`: has just stopped, and so looks for a foe at once.
+    _fields("?", "alert auto_repair carries_gas detour"),
     # The order's point, and where a patrol or a chase began.
     _fields("f8", "goal_x goal_y origin_x origin_y"),
     # The rectangle that it walks to in this loop, and the next corner of the way there.
     _fields("f8", "aim_x aim_y aim_half_width aim_half_height way_x way_y"),
-    # The way round a unit that cannot be pushed.
-    _fields("f8", "swerve_x swerve_y"),
-    _fields("i2", "swerve_side swerve_loops"),
-    _fields("f8", "speed facing_x facing_y cooldown wind_up"),
-    # `progress`: of a structure's construction. `timer`: of mining, training or being picked up.
-    _fields("f8", "progress timer repair_debt"),
-    _fields("i4", "serial contents next_call"),
+    # `swerve`: the way round a unit that cannot be pushed. `timer`: of mining, training or being picked up.
+    _fields("f8", "swerve_x swerve_y facing_x facing_y wind_up timer repair_debt"),
+    _fields("i4", "contents next_call"),
     # `source`: where a worker last mined, or a refinery's geyser. `occupant`: who mines or builds here.
-    _fields("i2", "groups replan_in source occupant cargo training"),
-    # `alert`: has just stopped, and so looks for a foe at once.
-    _fields("?", "alert detour carries_gas rallies supply_taken auto_repair"),
+    _fields("i2", "swerve_side groups replan_in source occupant"),
+    _fields("?", "rallies supply_taken"),
 )
 
 ORDER = _record(_fields("i2", "order target"), _fields("f4", "x y"))
@@ -143,6 +144,10 @@ GAME = _record(
     _fields(UNIT, "blank", (1,)),
     # Scratch space of the route search.
     _fields("i2", "frontier came_from", (MAP_SIZE * MAP_SIZE,)),
+    # Scratch space of a loop, and of drawing: the layers that units paint, and one unit's value on each.
+    _fields("i2", "walkers", (MAX_UNITS,)),
+    _fields("u8", "painted", (MAX_LAYERS,)),
+    _fields("i8", "paint", (MAX_LAYERS,)),
 )
 
 # One picture of the world. The screen is centred on the camera, and the minimap on a fixed point.
