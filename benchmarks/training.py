@@ -39,9 +39,10 @@ class Settings:
 
 # From the ppo.yml of Stable-Baselines3's zoo.
 CARTPOLE_ZOO = Settings(8, 32, 1, 20, 0.001, 100_000, 0.98, 0.8, clip_decays=True)
-CARTPOLE_WIDE = Settings(64, 16, 1, 4, 0.005, 250_000, 0.98, 0.8, shared_critic=True)
+CARTPOLE_WIDE = Settings(64, 16, 1, 4, 0.005, 250_000, 0.98, 0.8)
+QUICK_CARTPOLE = replace(CARTPOLE_WIDE, epochs=10, shared_critic=True)
 MASKED_2048 = Settings(256, 32, 8, 2, 0.001, 3_000_000, hidden=(256, 256), activation="relu")
-QUICK_2048 = Settings(256, 8, 2, 1, 0.004, 1_500_000, 0.99, 0.6, 0.005, False, (128, 64), "relu", True)
+QUICK_2048 = Settings(256, 8, 2, 1, 0.01, 1_500_000, 0.99, 0.6, 0.005, False, (64,), "relu", True)
 
 
 def ours(game, settings, seed, threads, target=None):
@@ -51,6 +52,7 @@ def ours(game, settings, seed, threads, target=None):
         "ppo": {name: getattr(settings, name) for name in names}
         | {
             "learning_rate": Linear(settings.learning_rate),
+            "compiled": True,
             "clip": Linear(0.2) if settings.clip_decays else 0.2,
         },
         "mlp": {"hidden": settings.hidden, "activation": settings.activation},
@@ -74,7 +76,7 @@ def ours(game, settings, seed, threads, target=None):
 def speed(table):
     rows = {
         "CartPole, the zoo's settings": (CARTPOLE, replace(CARTPOLE_ZOO, steps=6000)),
-        "CartPole, 64 environments": (CARTPOLE, replace(CARTPOLE_WIDE, steps=40_000, shared_critic=False)),
+        "CartPole, 64 environments": (CARTPOLE, replace(CARTPOLE_WIDE, steps=40_000)),
         "Masked 2048": ("2048", replace(MASKED_2048, steps=40_000)),
     }
     for name, (game, settings) in rows.items():
@@ -95,15 +97,18 @@ def speed(table):
 
 
 def race(table):
-    """Each side gets its median over the seeds with the better of its two settings."""
-    rows = [(CARTPOLE, 475, 1, (CARTPOLE_ZOO, CARTPOLE_WIDE)), ("2048", 4000, 2, (MASKED_2048, QUICK_2048))]
+    """Each side gets its median over the seeds with the best of its settings. Ours are among the peer's."""
+    rows = [
+        (CARTPOLE, 475, 1, (CARTPOLE_ZOO, CARTPOLE_WIDE, QUICK_CARTPOLE)),
+        ("2048", 4000, 1, (MASKED_2048, QUICK_2048)),
+    ]
     for game, target, threads, choices in rows:
         theirs, own = (
             min(
                 median(side(game, settings, seed, threads, target)[1] or math.inf for seed in SEEDS)
                 for settings in options
             )
-            for side, options in ((sb3_peer.train, choices), (ours, choices[1:]))
+            for side, options in ((sb3_peer.train, choices), (ours, choices[-1:]))
         )
         cells = f"{theirs:.1f}", f"{own:.1f}", f"{theirs / own:.1f} times", "4 times"
         table.row(f"Seconds to {target:,} on {game}", *cells, met=theirs >= 4 * own)

@@ -45,19 +45,24 @@ def default_threads() -> int:
 
 
 @contextmanager
+def torch_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def torch_settings(seed: int, device: torch.device, threads: int) -> Iterator[None]:
     """Seed torch and set its threads, and afterwards leave both as the caller had them."""
-    threads_before = torch.get_num_threads()
     on_cuda = device.type == "cuda"
-    with torch.random.fork_rng([torch.cuda.current_device()] if on_cuda else []):
+    with torch.random.fork_rng([torch.cuda.current_device()] if on_cuda else []), torch_threads(threads):
         torch.default_generator.manual_seed(seed)
         if on_cuda:
             torch.cuda.manual_seed(seed)
-        torch.set_num_threads(threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads_before)
+        yield
 
 
 def get_generators(device: torch.device) -> dict[str, torch.Tensor]:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+__all__ = ["GameCrashed", "InputError", "RunError", "unknown_name"]
+
 
 class InputError(ValueError):
     """A wrong file, name or value. The command line exits with status 2."""

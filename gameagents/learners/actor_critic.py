@@ -50,7 +50,7 @@ class ActorCritic(Algorithm):
 
     def __post_init__(self) -> None:
         assert isinstance(self.context.agent, PolicyAgent)
-        config, self.network = self.context.config, self.context.agent.network
+        config, self.agent, self.network = self.context.config, self.context.agent, self.context.agent.network
         section = config.learner.name
         if self.critic_learning_rate is not None and self.network.critic is None:
             raise InputError(f"{section}.critic_learning_rate needs network.critic = 'separate'")
@@ -65,7 +65,7 @@ class ActorCritic(Algorithm):
             if group
         }
         self._games = self.context.games()
-        self._collector = Collector(self.context.agent, self._games)
+        self._collector = Collector(self.agent, self._games)
         # Where a game allows fewer environments than were asked for, the batch keeps its size.
         self._length = math.ceil(self.rollout_steps * config.run.num_envs / self._games.batch.size)
         self._measures: dict[str, list[Tensor]] = defaultdict(list)

@@ -183,8 +183,7 @@ class BehaviourCloning(Algorithm):
         agent = self._agent
         self._memory = agent.blank_memory(1)
         if not agent.has_memory:
-            seen, _ = agent.preprocessor(observation, {}, learn and agent.adapts)
-            yield {key: seen[key] for key in agent.input_keys}
+            yield agent.perceive(observation, {}, learn)[0]
             return
         for time in range(len(next(iter(observation.values())))):
             thought = agent.think(

@@ -43,6 +43,14 @@ class Rollout:
         return values.flatten().index_select(0, self.valid_places)
 
 
+class Decision(NamedTuple):
+    inputs: Tensors
+    actions: Tensors
+    log_prob: Tensor
+    value: Tensor
+    memory: Tensors
+
+
 class _Moment(NamedTuple):
     starts: np.ndarray
     inputs: Tensors
@@ -92,12 +100,19 @@ class Collector:
             **columns,
         )
 
+    def decide(self, observation: Tensors, memory: Tensors) -> Decision:
+        thought = self._agent.think(observation, memory, learn=True)
+        chosen = self._agent.choose(thought.policy)
+        return Decision(
+            thought.inputs, chosen, thought.policy.log_prob(chosen), thought.value, thought.memory
+        )
+
     def _play(self) -> _Moment:
         agent, games = self._agent, self._games
         starts, final_value = games.starts, self._no_value
-        thought = agent.think(agent.tensors(games.observation), self._fresh_memory(), learn=True)
-        chosen = agent.choose(thought.policy)
-        log_prob = thought.policy.log_prob(chosen)
+        inputs, chosen, log_prob, value, memory = self.decide(
+            agent.tensors(games.observation), self._fresh_memory()
+        )
         # Checked before the game is given an action that may be nonsense.
         if not math.isfinite(log_prob.sum().item()):
             raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
@@ -106,11 +121,9 @@ class Collector:
             rows = np.flatnonzero(step.truncated)
             final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
             final_value = final_value.clone()
-            final_value[rows] = agent.think(
-                final, {key: value[rows] for key, value in thought.memory.items()}
-            ).value
-        self._memory = thought.memory
-        return _Moment(starts, thought.inputs, chosen, log_prob, thought.value, final_value, step)
+            final_value[rows] = agent.think(final, {key: part[rows] for key, part in memory.items()}).value
+        self._memory = memory
+        return _Moment(starts, inputs, chosen, log_prob, value, final_value, step)
 
     def get_state(self) -> dict[str, Any]:
         return {"memory": self._memory}

@@ -114,6 +114,14 @@ class Mixture(nn.Module):
         branches = [branch(name, entry) for name, entry in observation_spec.items()]
         self.branches = nn.ModuleList(branches)
         self.dense = dense(sum(branch.size for branch in branches), hidden, activation)
+        self.is_dense = bool(hidden) and all(
+            isinstance(b, _Flat) and not list(b.parameters()) for b in branches
+        )
+
+    def flatten(self, observation: Mapping[str, Tensor]) -> Tensor:
+        """The input of the dense layers, where `is_dense` says that nothing is learnt before them."""
+        parts = [branch(observation[name]) for name, branch in zip(self.entries, self.branches, strict=True)]
+        return (parts[0] if len(parts) == 1 else torch.cat(parts, 1)).contiguous()
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         parts, maps = [], {}

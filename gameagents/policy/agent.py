@@ -91,11 +91,15 @@ class PolicyAgent(Agent):
             key: tensor.pin_memory().to(self.device, non_blocking=True) for key, tensor in tensors.items()
         }
 
-    def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
-        """Take one step in each of a batch of games. Only `learn` lets the preprocessing adapt."""
+    def perceive(self, observation: Tensors, memory: Tensors, learn: bool = False) -> tuple[Tensors, Tensors]:
+        """Give the network's inputs, and the memory after them. Only `learn` lets the preprocessing adapt."""
         if self._preprocesses:
             observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
-        inputs = {key: observation[key] for key in self.input_keys}
+        return {key: observation[key] for key in self.input_keys}, memory
+
+    def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
+        """Take one step in each of a batch of games."""
+        inputs, memory = self.perceive(observation, memory, learn)
         policy, value, state = self.network(inputs, memory.get(CORE))
         if state is not None:
             memory = {**memory, CORE: state}

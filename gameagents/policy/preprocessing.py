@@ -13,6 +13,8 @@ from gameagents.errors import InputError, unknown_name
 from gameagents.limits import NonNegative, Range
 from gameagents.specs import Entry, Image, Layers, ObservationSpec, Vector
 
+__all__ = ["Clip", "Grayscale", "Resize", "StackFrames", "Standardize"]
+
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 Side = Annotated[int, Range(1, 2048)]
 
