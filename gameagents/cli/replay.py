@@ -44,7 +44,7 @@ def info(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
             f"mean {sum(returns) / len(returns):,.1f}, from {min(returns):,g} to {max(returns):,g}"
         )
     for name, value in fields.items():
-        options.echo(f"{name.replace('_', ' '):14} {_in_words(value)}")
+        options.echo(f"{name.replace('_', ' '):{max(map(len, fields))}}  {_in_words(value)}")
 
 
 def _in_words(value: Any) -> str:

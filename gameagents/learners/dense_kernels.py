@@ -57,7 +57,7 @@ def _accumulate(builder: Any, total: Any, factor: Any, lanes: Any) -> None:
 
 @intrinsic
 def _add_scaled(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any, factor: Any) -> Any:
-    """target[at : at + count] += factor * source[start : start + count], for a multiple of the tile's width."""
+    """target[at : at + count] += factor * source[start : start + count], in whole tile widths."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         target, at, source, start, count, factor = _data(context, builder, signature, values)
@@ -152,7 +152,7 @@ def forward(
     out: np.ndarray,
     first_output: int,
 ) -> None:
-    """Fill `hidden` [layer, padded rows * size], and the heads' columns of `out`. Zeros of `x` cost nothing."""
+    """Fill `hidden` [layer, padded rows * size] and the heads' columns of `out`. Zeros in `x` are skipped."""
     rows, depth, places = len(x), len(hidden), np.empty(x.shape[1] + 1, np.int64)
     for first in range(0, rows, _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, rows - first)

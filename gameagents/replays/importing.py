@@ -1,6 +1,6 @@
 """Turns the replays of a game's own format into `.replay` files, through the plugin that knows it."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,9 @@ def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Pat
         for name, head in interface.action.heads.items()
     }
     paths, writer, written = None, None, 0
+    moments = resolve(foreign.play)(path, *config.game.args, **config.launch.settings)
     try:
-        for moment in resolve(foreign.play)(path, *config.game.args, **config.launch.settings):
+        for moment in moments:
             observation = interface.encode([moment.observation])
             if moment.ending is None:
                 paths = paths or new_paths(folder, path.stem)
@@ -62,5 +63,7 @@ def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Pat
                 finished, writer, written = writer.path, None, written + 1
                 yield finished
     finally:
+        if isinstance(moments, Generator):  # which may have a game running
+            moments.close()
         if writer is not None:
             writer.abandon()

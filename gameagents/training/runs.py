@@ -170,9 +170,9 @@ def _carry_out(
             callbacks = [*callbacks, display.enter_context(ProgressDisplay(title, tally.status({})))]
         try:
             reason = Loop(session, folder, callbacks).run(signals)
-        except BaseException:
+        except BaseException as error:
             with contextlib.suppress(RunError):
-                write_record("failed")
+                write_record("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
             raise
         write_record("interrupted" if reason == "interrupted" else "finished")
     if signals.received is not None:

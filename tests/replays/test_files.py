@@ -235,7 +235,7 @@ def test_helper_actions_are_listed_and_their_ordinary_calls_stored(workdir):
     marines = [units[units[:, 1] == 1, 2:4].tolist() for units in steps.observation["units"]]
     helped = np.flatnonzero(steps.actions["function"] == 0)
     assert (
-        len(helped) > 2 and np.flatnonzero(steps.calls["function"] == 2).tolist() == helped.tolist()
+        len(helped) > 2 and np.flatnonzero(steps.calls["function_id"] == 2).tolist() == helped.tolist()
     )  # select_point
     assert steps.calls["screen"][helped].tolist() == [
         marines[time][turn % 2] for turn, time in enumerate(helped)
