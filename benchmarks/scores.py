@@ -47,7 +47,9 @@ def main() -> None:
         arguments, low, high = ROWS[name]
         with scratch_folder() as folder:
             plugins = prepare(name, folder)
-            run = gameagents("run", *arguments, *plugins, "--out", "run")
+            # A limit on time holds for a first run too, which has to compile.
+            environment = {"NUMBA_CACHE_DIR": str(folder / "cache")} if name in MAX_SECONDS else {}
+            run = gameagents("run", *arguments, *plugins, "--out", "run", environment=environment)
             result, steps = score("run", *plugins), json.loads(Path("run/run.json").read_text())["steps"]
         met = low <= result["mean_return"] <= high and run.seconds < MAX_SECONDS.get(name, math.inf)
         target = f"{low:,}" if high == math.inf else f"{low} to {high}"

@@ -6,6 +6,7 @@ The twin works on the network's own weights and gradients, so everything else se
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -124,13 +125,13 @@ class DenseTwin(Collector):
         """As `ActorCritic.backward`, for PPO."""
         self._refresh()
         x, masks = samples.inputs[_INPUT].numpy(), samples.inputs[_MASK].numpy()
-        columns = tuple(
+        columns: Any = tuple(
             samples.columns[name].numpy() for name in ("log_prob", "advantage", "target", "weight")
         )
         rates = float(clip), float(value_weight), float(entropy_weight)
         slope, means = kernels.ppo_slope(
             self._forward(x), masks, samples.actions[self._head].numpy(), columns, *rates
-        )  # type: ignore[arg-type]
+        )
         self._each_stack(len(x), lambda stack: stack.backward(x, slope))
         return dict(zip(kernels.MEASURES, torch.from_numpy(means).unbind(), strict=True))
 

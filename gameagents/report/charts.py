@@ -33,16 +33,17 @@ class Chart:
 
 
 def band_of(curves: Sequence[Curve]) -> Band | None:
-    """The mean and the extremes of several runs, each counted only over the stretch that it has."""
+    """The mean and the extremes of several runs, from where all have a value.
+
+    A run that has ended keeps its last value, or the mean would jump to that of the others.
+    """
     curves = [(x, y) for x, y in curves if len(x)]
     if not curves:
         return None
-    ends = [end for x, _ in curves for end in (x[0], x[-1])]
-    grid = np.union1d(np.linspace(min(ends), max(ends), _GRID_POINTS), ends)
-    values = np.array([np.interp(grid, x, y, left=np.nan, right=np.nan) for x, y in curves])
-    covered = ~np.isnan(values).all(0)
-    grid, values = grid[covered], values[:, covered]
-    return Band(grid, np.nanmean(values, 0), np.nanmin(values, 0), np.nanmax(values, 0))
+    start, end = max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves)
+    grid = np.linspace(start, end, _GRID_POINTS)
+    values = np.array([np.interp(grid, x, y) for x, y in curves])
+    return Band(grid, values.mean(0), values.min(0), values.max(0))
 
 
 def lay_out(bands: Mapping[int, Band], x_label: str, references: Mapping[str, float]) -> Chart:

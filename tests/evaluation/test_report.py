@@ -27,10 +27,10 @@ def test_the_bootstrap_agrees_with_theory_and_counts_the_luck_of_seeds():
     assert low < 1.2 and high > 2.8
 
 
-def test_a_band_counts_each_run_only_as_far_as_it_went():
-    band = band_of([(np.array([0, 10]), np.array([0, 10])), (np.array([0, 5]), np.array([2, 2]))])
-    for x, expected in {0: (0, 1, 2), 5: (2, 3.5, 5), 10: (10, 10, 10)}.items():
-        assert tuple(curve[band.x == x] for curve in (band.low, band.mean, band.high)) == expected
+def test_a_band_starts_where_all_runs_have_begun_and_a_run_that_has_ended_stays_in_it():
+    band = band_of([(np.array([0, 10]), np.array([0, 10])), (np.array([1, 5]), np.array([2, 2]))])
+    ends = [curve[[0, -1]].tolist() for curve in (band.x, band.low, band.mean, band.high)]
+    assert ends == [[1, 10], [1, 2], [1.5, 6], [2, 10]]
 
 
 def test_what_is_not_a_run_is_refused(cli):
