@@ -1,7 +1,7 @@
 """Learners against games, on one thread: python benchmarks/learners.py [LEARNER/GAME ...]
 
-A cell trains the game's config and the learner's, for their own budget or the cell's limit if that is
-less, and scores the final agent on 100 episodes. Set SEEDS=0 to try fewer seeds.
+A cell trains the game's config and the learner's, for their own budget but within the cell's limit,
+and scores the final agent on 100 episodes. Set SEEDS=0 to try fewer seeds.
 """
 
 import math
@@ -14,6 +14,7 @@ from gameagents.registry import Registry
 from measuring import Table, chosen, scratch_folder
 
 SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "0,1,2").split(",")]
+BUDGET_SHARE = 0.95  # of a limit on steps, because a run finishes its last update
 
 
 class Task(NamedTuple):
@@ -59,7 +60,7 @@ class Result(NamedTuple):
 
 def measure(learner: str, task: Task, cell: Cell, seed: int) -> Result:
     files = [task.config, f"configs/learners/{learner}.gin"]
-    steps = int(min(configure(Registry(), files).run.steps or math.inf, cell.max_steps))
+    steps = int(min(configure(Registry(), files).run.steps or math.inf, BUDGET_SHARE * cell.max_steps))
     settings = [*task.settings, "run.threads = 1"]
     run = gameagents.train(gin=files, settings=settings, steps=steps, seed=seed, device="cpu", progress=False)
     return Result(run.steps, run.seconds, gameagents.evaluate(run.agent).mean_return)
@@ -80,7 +81,7 @@ def main() -> None:
             ", ".join(f"{result.score:.1f}" for result in results),
             task.target,
             cell.published,
-            met=all(result.score >= task.target for result in results),
+            met=all(result.score >= task.target and result.steps <= cell.max_steps for result in results),
         )
     table.finish()
 
