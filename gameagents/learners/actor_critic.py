@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
@@ -56,12 +56,9 @@ class ActorCritic(Algorithm):
             raise InputError(f"{section}.critic_learning_rate needs network.critic = 'separate'")
         if self.n_steps is not None and self.returns != "n_step":
             raise InputError(f"{section}.n_steps needs {section}.returns = 'n_step'")
-        critic = set(self.network.critic_parameters())
-        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        groups = {"": [p for p in trained if p not in critic], "critic_": [p for p in trained if p in critic]}
         self._optimizers = {
             prefix: Optimizer(group, self.optimizer, self.optimizer_options, self.max_grad_norm, section)
-            for prefix, group in groups.items()
+            for prefix, group in self.weight_groups().items()
             if group
         }
         self._games = self.context.games()
@@ -79,6 +76,15 @@ class ActorCritic(Algorithm):
     def update(self, samples: Samples) -> None:
         """Learn from one rollout, through `backward` and `step`."""
 
+    def weight_groups(self) -> dict[str, list[nn.Parameter]]:
+        """Each group gets an optimiser. Its key is the prefix of its measures."""
+        critic = set(self.network.critic_parameters())
+        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        return {"": [p for p in trained if p not in critic], "critic_": [p for p in trained if p in critic]}
+
+    def before_backward(self, log_prob: Tensor, value: Tensor, weight: Tensor) -> None:
+        """Sees the network's outputs for each part of the samples, while their graph is alive."""
+
     def critic_loss(self, value: Tensor, columns: Tensors) -> Tensor:
         return value_loss(value, columns["target"], columns["value"])
 
@@ -87,20 +93,23 @@ class ActorCritic(Algorithm):
         self._measures.clear()
         rollout = self._collector.collect(self._length)
         if rollout.steps:
-            self.network.train()
-            self.update(self._samples(rollout))
-            self.network.eval()
-        metrics = {**finite_means(self._measures), "learning_rate": rate_at(self.learning_rate, progress)}
+            self.learn(rollout)
+        metrics = finite_means(self._measures)
+        metrics.setdefault("learning_rate", rate_at(self.learning_rate, progress))
         return Advance(rollout.steps, self._games.pop_episodes(), metrics)
+
+    def learn(self, rollout: Rollout) -> None:
+        self.network.train()
+        self.update(self._samples(rollout))
+        self.network.eval()
 
     def backward(self, samples: Samples) -> Tensors:
         """Add the gradient of the mean loss over `samples`. Gives the mean of each measure."""
-        count = samples.columns["weight"].sum().clamp_(min=1)
         value_weight, entropy_weight = (
             rate_at(rate, self.progress) for rate in (self.value_weight, self.entropy_weight)
         )
         totals = []
-        for part in samples.split(math.ceil(len(samples) / (self.samples_at_once or len(samples))), False):
+        for part, shares in samples.with_shares(self.samples_at_once):
             policy, value, _ = self.network(part.inputs, part.first_state, part.starts)
             log_prob = policy.log_prob(part.actions)
             terms = self.policy_loss(log_prob, part.columns)
@@ -112,7 +121,7 @@ class ActorCritic(Algorithm):
                 .add(terms["value_loss"], alpha=value_weight)
                 .sub(terms["entropy"], alpha=entropy_weight)
             )
-            shares = part.columns["weight"] / count
+            self.before_backward(log_prob, value, part.columns["weight"])
             terms["loss"].backward(shares)
             with torch.no_grad():
                 terms["kl"] = approximate_kl(log_prob - part.columns["log_prob"])

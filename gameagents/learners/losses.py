@@ -11,6 +11,11 @@ def _check(*tensors: Tensor) -> None:
         raise ValueError(f"expected one shape [sample], got {sorted(shapes)}")
 
 
+def likelihood_ratio(log_ratio: Tensor) -> Tensor:
+    # A rare action can become e^90 times likelier, which float32 cannot hold.
+    return log_ratio.clamp(max=20).exp()
+
+
 def policy_gradient_loss(log_prob: Tensor, advantage: Tensor) -> Tensor:
     _check(log_prob, advantage)
     return -log_prob * advantage
@@ -19,8 +24,7 @@ def policy_gradient_loss(log_prob: Tensor, advantage: Tensor) -> Tensor:
 def clipped_surrogate_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """-min(r * A, clip(r, 1 - clip, 1 + clip) * A) (Schulman et al. 2017)."""
     _check(log_ratio, advantage)
-    # A rare action can become e^90 times likelier, which float32 cannot hold.
-    ratio = log_ratio.clamp(max=20).exp()
+    ratio = likelihood_ratio(log_ratio)
     capped = torch.where(advantage > 0, ratio.clamp(max=1 + clip), ratio.clamp(min=1 - clip))
     return capped * -advantage
 

@@ -186,8 +186,24 @@ class Samples:
             if self.starts is not None and self.first_state is not None:
                 rows = (torch.arange(len(self.starts), device=device)[:, None] * units + chosen).flatten()
                 starts, state = self.starts[:, chosen], self.first_state[chosen]
-            inputs, actions, columns = (
-                {key: tensor.index_select(0, rows) for key, tensor in group.items()}
-                for group in (self.inputs, self.actions, self.columns)
-            )
-            yield Samples(inputs, actions, columns, starts, state)
+            yield self._taken(rows, starts, state)
+
+    def in_parts_of(self, size: int | None, shuffle: bool) -> Iterator["Samples"]:
+        """Parts of about `size` at most, but of whole sequences."""
+        return self.split(math.ceil(len(self) / (size or len(self))), shuffle)
+
+    def with_shares(self, at_once: int | None) -> Iterator[tuple["Samples", Tensor]]:
+        """Parts of about `at_once` at most, with each sample's share in a mean over all the parts."""
+        count = self.columns["weight"].sum().clamp_(min=1)
+        return ((part, part.columns["weight"] / count) for part in self.in_parts_of(at_once, shuffle=False))
+
+    def without_void(self) -> "Samples":
+        """Leave out the samples of weight 0, unless that would break sequences."""
+        return self._taken(self.columns["weight"].nonzero().squeeze(1)) if self.starts is None else self
+
+    def _taken(self, rows: Tensor, starts: Tensor | None = None, state: Tensor | None = None) -> "Samples":
+        inputs, actions, columns = (
+            {key: tensor.index_select(0, rows) for key, tensor in group.items()}
+            for group in (self.inputs, self.actions, self.columns)
+        )
+        return Samples(inputs, actions, columns, starts, state)

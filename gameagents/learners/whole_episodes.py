@@ -1,0 +1,80 @@
+"""Keeps the steps of rollouts until their episodes have ended."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gameagents.learners.rollout import Rollout
+
+
+def episode_numbers(rollout: Rollout) -> Tensor:
+    """[time, game]: how many episodes each game has started so far."""
+    return rollout.starts.cumsum(0)
+
+
+def episode_times(rollout: Rollout) -> Tensor:
+    """[time, game]: the steps since the episode started."""
+    time = torch.arange(len(rollout.starts), device=rollout.starts.device)[:, None]
+    return time - (time * rollout.starts).cummax(0).values
+
+
+class WholeEpisodes:
+    """An episode that a crash or a restart of the games has cut short is never given out."""
+
+    def __init__(self) -> None:
+        self._rollouts: list[Rollout] = []
+        self.ended = 0
+
+    def add(self, rollout: Rollout) -> None:
+        self._rollouts.append(rollout)
+        self.ended += int(_endings(rollout).sum())
+
+    def pop(self) -> Rollout:
+        """A rollout in which just the steps of the ended episodes are valid."""
+        joined = _joined(self._rollouts)
+        numbers = episode_numbers(joined)
+        endings = numbers.new_zeros(len(numbers) + 1, numbers.shape[1])
+        endings.scatter_add_(0, numbers, _endings(joined).long())
+        running = (numbers == numbers[-1]) & joined.goes_on[-1]
+        length = int(running.any(1).sum())
+        self._rollouts = [_joined([replace(joined, valid=running)], len(numbers) - length)] if length else []
+        self.ended = 0
+        whole = joined.valid & endings.gather(0, numbers).bool()
+        return replace(joined, valid=whole, valid_places=_places(whole))
+
+    def get_state(self) -> list[dict[str, Any]]:
+        return [vars(rollout) for rollout in self._rollouts]
+
+    def set_state(self, state: list[dict[str, Any]], games: int, device: torch.device) -> None:
+        self._rollouts, self.ended = [], 0
+        for fields in state:
+            if fields["valid"].shape[1] == games:
+                self.add(Rollout(**_mapped(lambda tensor: tensor.to(device), fields)))
+
+
+def _endings(rollout: Rollout) -> Tensor:
+    return rollout.valid & ~rollout.goes_on
+
+
+def _places(valid: Tensor) -> Tensor:
+    return valid.flatten().nonzero().squeeze(1)
+
+
+def _mapped(function: Callable[..., Tensor], *trees: Any) -> Any:
+    """Apply `function` to the corresponding tensors of nested dicts."""
+    if isinstance(trees[0], dict):
+        return {key: _mapped(function, *(tree[key] for tree in trees)) for key in trees[0]}
+    return None if trees[0] is None else function(*trees)
+
+
+def _joined(rollouts: list[Rollout], first_time: int = 0) -> Rollout:
+    # Every valid episode starts within the result, so the recurrent state before it does not matter.
+    timed = [
+        {name: value for name, value in vars(rollout).items() if name not in ("first_state", "valid_places")}
+        for rollout in rollouts
+    ]
+    fields = _mapped(lambda first, *later: torch.cat([first[first_time:], *later]), *timed)
+    return Rollout(**fields, first_state=rollouts[0].first_state, valid_places=_places(fields["valid"]))
