@@ -16,18 +16,31 @@ def gameagents_models() -> list[Model]:
         ("atari_net", "general:atari_net", "Atari-net as in the 2017 StarCraft II paper"),
         ("units", "units:UnitModel", "Points at the entities of a set, such as StarCraft II's unit list"),
         ("units_fully_conv", "units:UnitsBesideFullyConv", "The unit model beside the strided FullyConv"),
+        ("unit_graph", "unit_graph:UnitGraph", "Entities hear their neighbours; aims anew for each function"),
+        ("egocentric", "egocentric:Egocentric", "Dense layers over a window round the player"),
     ]
     return [Model(name, f"gameagents.models.{target}", description=text) for name, target, text in models]
 
 
 @hookimpl
 def gameagents_learners() -> list[Learner]:
+    learners = [
+        ("a2c", "a2c:A2C", "Advantage actor-critic"),
+        ("ppo", "ppo:PPO", "Proximal policy optimisation"),
+        ("acktr", "acktr:ACKTR", "Actor-critic with Kronecker-factored natural gradients"),
+        ("trpo", "trpo:TRPO", "Trust region policy optimisation"),
+        ("vpg", "vpg:VPG", "REINFORCE on whole episodes"),
+        ("bc", "bc:BehaviourCloning", "Behaviour cloning from replays"),
+    ]
+    q_learners = [
+        ("dqn", "dqn:DQN", "Deep Q-learning with uniform or prioritised replay"),
+        ("dqfd", "dqfd:DQfD", "Deep Q-learning from demonstrations in replays"),
+    ]
+    agents = {"agent:PolicyAgent": learners, "q_agent:QAgent": q_learners}
     return [
-        Learner("a2c", "gameagents.learners.a2c:A2C", description="Advantage actor-critic"),
-        Learner("ppo", "gameagents.learners.ppo:PPO", description="Proximal policy optimisation"),
-        Learner(
-            "bc", "gameagents.learners.bc:BehaviourCloning", description="Behaviour cloning from replays"
-        ),
+        Learner(name, f"gameagents.learners.{target}", description=text, agent=f"gameagents.policy.{agent}")
+        for agent, group in agents.items()
+        for name, target, text in group
     ]
 
 

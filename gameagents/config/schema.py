@@ -28,6 +28,7 @@ PARTS = {
     "grayscale": "gameagents.policy.preprocessing:Grayscale",
     "resize": "gameagents.policy.preprocessing:Resize",
     "stack_frames": "gameagents.policy.preprocessing:StackFrames",
+    "trail": "gameagents.policy.preprocessing:Trail",
 }
 """What `@name()` can refer to. As a plain value, a part is {"@": name, **settings}."""
 

@@ -39,6 +39,7 @@ class EnvSettings:
     workers: Annotated[int, Range(0, 256)] = 0
     action_repeat: Annotated[int, Range(1, 1000)] = 1
     max_episode_steps: Count | None = None
+    stagger_steps: Count | None = None
     max_restarts: Annotated[int, Range(0, 100)] = 3
     timeout_seconds: Annotated[float, Range(0, 86_400, open_low=True)] = 600.0
 

@@ -56,7 +56,8 @@ def open_games(
             raise InputError(f"opponent.player is set, but {config.game.name} is a game for one")
     count = min(count, config.launch.max_envs or count)
     env = config.env
-    lockstep = lockstep and env.action_repeat == 1 and not env.max_episode_steps and config.game.players == 1
+    cuts_episodes = env.max_episode_steps or env.stagger_steps
+    lockstep = lockstep and env.action_repeat == 1 and not cuts_episodes and config.game.players == 1
     with config.located():
         batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures)
     if config.game.players == 2 and opponent is not None:

@@ -35,9 +35,13 @@ class Stepper:
     observation: Arrays
     _scores: np.ndarray
     _lengths: np.ndarray
+    _cuts: np.ndarray
+    """The length at which each game's episode is cut; 0 for none."""
 
-    def __init__(self, batch: Batch, seed: int) -> None:
+    def __init__(self, batch: Batch, seed: int, stagger_steps: int | None = None) -> None:
+        """With `stagger_steps`, the first episodes are cut at lengths spread up to it, and do not count."""
         self.batch = batch
+        self._stagger_steps = stagger_steps or 0
         self.games = np.arange(batch.size)
         self._episodes: list[Episode] = []
         self._restart(seed)
@@ -47,12 +51,16 @@ class Stepper:
         outcome = self.batch.step(self.games, actions)
         self._scores += outcome.reward
         self._lengths += 1
+        uncounted = outcome.void
+        if self._stagger_steps:
+            cut = (self._lengths == self._cuts) & ~outcome.ended
+            outcome.truncated[cut], uncounted = True, uncounted | cut
         ended = np.flatnonzero(outcome.ended)
         self.observation, final = outcome.observation, take(outcome.observation, ended)
         if len(ended):
-            finished = ended[~outcome.void[ended]]
+            finished = ended[~uncounted[ended]]
             self._episodes += map(Episode, self._scores[finished].tolist(), self._lengths[finished].tolist())
-            self._scores[ended] = self._lengths[ended] = 0
+            self._scores[ended] = self._lengths[ended] = self._cuts[ended] = 0
             put(self.observation, ended, self.batch.reset(ended))
         truncated = outcome.truncated & ~outcome.terminated
         return Step(outcome.reward, outcome.terminated, truncated, outcome.void, ended, final)
@@ -67,7 +75,7 @@ class Stepper:
         return episodes
 
     def get_state(self) -> State:
-        counts = {"scores": self._scores, "lengths": self._lengths}
+        counts = {"scores": self._scores, "lengths": self._lengths, "cuts": self._cuts}
         return {"games": self.batch.get_state(), "observation": self.observation, **counts}
 
     def set_state(self, state: State | None, steps: int) -> None:
@@ -83,6 +91,7 @@ class Stepper:
                 state["scores"],
                 state["lengths"],
             )
+            self._cuts = state.get("cuts", np.zeros_like(self._lengths))
             return
         _log.warning("The games could not be restored exactly, so new episodes begin.")
         self._restart(derive_seed(self._seed, f"resumed at {steps}"))
@@ -92,3 +101,4 @@ class Stepper:
         self.observation = self.batch.reset(self.games, (seed + self.games).tolist())
         self._scores = np.zeros(self.batch.size)
         self._lengths = np.zeros(self.batch.size, np.int64)
+        self._cuts = -(-self._stagger_steps * (self.games + 1) // self.batch.size)

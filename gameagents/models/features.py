@@ -1,9 +1,11 @@
 """What a trunk hands to the heads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from torch import Tensor
+
+from gameagents.policy.distributions import Distribution
 
 
 @dataclass(frozen=True)
@@ -17,3 +19,5 @@ class Features:
     """
     logits: Mapping[str, Tensor] = field(default_factory=dict)
     """By head, [batch, choices]. They are added to the head's own logits."""
+    pointers: Mapping[str, Callable[[Tensor, Tensor | None], Distribution]] = field(default_factory=dict)
+    """By head: gives its whole distribution, from the vector and the chosen function, if there is one."""

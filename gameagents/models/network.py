@@ -80,7 +80,8 @@ class Network(nn.Module):
             sample, _ = self.actor(blank, torch.zeros(1, self.actor.state_size), None)
         self.state_size = self.actor.state_size * (2 if self.critic else 1)
         self.heads = nn.ModuleList(
-            build_head(name, action_spec, sample, settings) for name in action_spec.heads
+            nn.Identity() if name in sample.pointers else build_head(name, action_spec, sample, settings)
+            for name in action_spec.heads
         )
         self.value_head = ValueHead(sample.vector.shape[1])
         self.register_buffer("usage", usage_table(action_spec), persistent=False)
@@ -100,7 +101,7 @@ class Network(nn.Module):
             name: partial(_head_output, head, features, name)
             for name, head in zip(self.action_spec.heads, self.heads, strict=True)
         }
-        policy = Policy(self.action_spec, outputs, inputs, self.usage)
+        policy = Policy(self.action_spec, outputs, inputs, self.usage, by_function=features.pointers)
         return Output(policy, self.value_head(critic_features.vector), state)
 
     def set_precision(self, precision: str) -> None:
@@ -118,5 +119,7 @@ class Network(nn.Module):
 def _head_output(
     head: nn.Module, features: Features, name: str, earlier: Tensor | None
 ) -> Tensor | Distribution:
+    if name in features.pointers:
+        return features.pointers[name](features.vector, earlier)
     output = head(features, earlier)
     return output + features.logits[name] if name in features.logits else output

@@ -1,6 +1,6 @@
 """The distribution over whole actions: heads, masks and the function's signature."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import torch
@@ -30,8 +30,15 @@ class Policy:
     """Heads that the chosen function does not use add nothing to any result, or to its gradient."""
 
     def __init__(
-        self, spec: ActionSpec, outputs: Mapping[str, HeadOutput], masks: Mapping[str, Tensor], usage: Tensor
+        self,
+        spec: ActionSpec,
+        outputs: Mapping[str, HeadOutput],
+        masks: Mapping[str, Tensor],
+        usage: Tensor,
+        by_function: Container[str] = (),
     ) -> None:
+        """The outputs of the heads in `by_function` are given the chosen function."""
+        self._by_function = by_function
         self.spec = spec
         self._outputs = outputs
         self._masks = masks
@@ -41,16 +48,25 @@ class Policy:
     def head(self, name: str, actions: Tensors) -> Distribution:
         """The distribution of one head, after the earlier choices in `actions`."""
         head: Any = self.spec.heads[name]
-        earlier = actions[head.given] if getattr(head, "given", None) else None
+        given = getattr(head, "given", None)
+        if name in self._by_function and self.spec.function_head != name:
+            given = self.spec.function_head
+        earlier = actions[given] if given else None
         if name not in self._cache or self._cache[name][0] is not earlier:
-            output = self._outputs[name](earlier)
-            if isinstance(output, Tensor):
-                mask = None if head.mask is None else self._masks[head.mask]
-                if mask is not None and earlier is not None:
-                    mask = mask.gather(1, earlier[:, None, None].expand(-1, 1, head.size)).squeeze(1)
-                output = Categorical(output.float(), mask)
-            self._cache[name] = earlier, output
+            output, mask = self.output(name, earlier)
+            self._cache[name] = (
+                earlier,
+                Categorical(output.float(), mask) if isinstance(output, Tensor) else output,
+            )
         return self._cache[name][1]
+
+    def output(self, name: str, earlier: Tensor | None) -> tuple[Tensor | Distribution, Tensor | None]:
+        """What the network gives for a head, and its mask, after the choice of the head that it is given."""
+        head: Any = self.spec.heads[name]
+        mask = self._masks[head.mask] if getattr(head, "mask", None) else None
+        if mask is not None and earlier is not None:
+            mask = mask.gather(1, earlier[:, None, None].expand(-1, 1, head.size)).squeeze(1)
+        return self._outputs[name](earlier), mask
 
     def in_use(self, name: str, actions: Tensors) -> Tensor | None:
         """For each row, whether the head counts; None if it always does."""

@@ -11,9 +11,9 @@ from torch.nn import functional
 
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import NonNegative, Range
-from gameagents.specs import Entry, Image, Layers, ObservationSpec, Vector
+from gameagents.specs import Entry, Feature, Image, Layers, ObservationSpec, Vector
 
-__all__ = ["Clip", "Grayscale", "Resize", "StackFrames", "Standardize"]
+__all__ = ["Clip", "Grayscale", "Resize", "StackFrames", "Standardize", "Trail"]
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 Side = Annotated[int, Range(1, 2048)]
@@ -96,6 +96,23 @@ class StackFrames(Step):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Trail(Step):
+    """Adds a layer that is `steps` where `layer` holds `value`, and else falls by 1 a step, to 0."""
+
+    layer: str | None = None
+    value: int = 1
+    steps: Annotated[int, Range(2, 127)] = 8  # the most that any layer's type can hold
+
+    def build(self, entry: Entry) -> Transform:
+        if not isinstance(entry, Layers):
+            raise InputError("@trail() needs layers")
+        names = [feature.name for feature in entry.features]
+        if self.layer is not None and self.layer not in names:
+            raise InputError(f"trail.layer: {unknown_name('layer', self.layer, names)}")
+        return _Trailer(entry, names.index(self.layer or names[0]), self.value, self.steps)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PreprocessSettings:
     vectors: tuple[Step, ...] = ()
     images: tuple[Step, ...] = ()
@@ -175,10 +192,28 @@ def _overlaps(new: int, old: int) -> Tensor:
     return common.clamp(min=0) / old
 
 
-class FrameStacker(Transform):
+class Remembering(Transform):
+    """Its `forward` also takes its own last output, which is 0 at the start of an episode."""
+
+
+class _Trailer(Remembering):
+    def __init__(self, entry: Layers, layer: int, value: int, steps: int) -> None:
+        super().__init__()
+        name = f"{entry.features[layer].name}_{value}_trail"
+        self.entry = replace(entry, features=(*entry.features, Feature(name, steps)))
+        self._layer, self._value, self._steps = layer, value, steps
+
+    def forward(self, layers: Tensor, before: Tensor) -> Tensor:
+        faded = before[:, -1:].to(layers.dtype).clamp(min=1) - 1
+        fresh = layers[:, self._layer, None] == self._value
+        return torch.cat([layers, faded.masked_fill(fresh, self._steps)], 1)
+
+
+class FrameStacker(Remembering):
     def __init__(self, entry: Image | Layers | Vector, frames: int) -> None:
         super().__init__()
         self._axis = 3 if isinstance(entry, Image) else 1
+        self.frames = frames
         self._frame_size = entry.shape[self._axis - 1]
         if isinstance(entry, Image):
             self.entry = replace(entry, channels=entry.channels * frames)
@@ -203,6 +238,7 @@ class Preprocessor(nn.Module):
         self.spec = dict(observation_spec)
         self.transforms = nn.ModuleList()
         self._entry_names: list[str] = []
+        self._shrinks: list[bool] = []
         for name, entry in observation_spec.items():
             if name in settings.entries:
                 setting, steps = "entries", settings.entries[name]
@@ -210,7 +246,9 @@ class Preprocessor(nn.Module):
                 setting, steps = "images", settings.images
             else:
                 setting, steps = "vectors", settings.vectors if _is_plain_vector(entry) else ()
+            shrinks = True
             for step in steps:
+                shrinks = shrinks and isinstance(step, Grayscale | Resize)
                 try:
                     transform = step.build(self.spec[name])
                 except InputError as error:
@@ -218,24 +256,48 @@ class Preprocessor(nn.Module):
                 self.spec[name] = transform.entry
                 self.transforms.append(transform)
                 self._entry_names.append(name)
+                self._shrinks.append(shrinks)
 
     def memory_shapes(self) -> dict[str, tuple[int, ...]]:
         return {
             f"frames{index}": transform.entry.shape
             for index, transform in enumerate(self.transforms)
-            if isinstance(transform, FrameStacker)
+            if isinstance(transform, Remembering)
         }
 
+    @property
+    def history(self) -> int:
+        """The most steps back that an entry reaches."""
+        reaches = dict.fromkeys(self.spec, 0)
+        for name, transform in zip(self._entry_names, self.transforms, strict=True):
+            reaches[name] += transform.frames - 1 if isinstance(transform, FrameStacker) else 0
+        return max(reaches.values(), default=0)
+
+    def shrink(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Take only the first steps of each image, which make it grey or small and depend on nothing else."""
+        observation = dict(observation)
+        for name, transform, shrinks in zip(self._entry_names, self.transforms, self._shrinks, strict=True):
+            if shrinks and name in observation:
+                observation[name] = transform(observation[name])
+        return observation
+
     def forward(
-        self, observation: dict[str, Tensor], memory: dict[str, Tensor], learn: bool = False
+        self,
+        observation: dict[str, Tensor],
+        memory: dict[str, Tensor],
+        learn: bool = False,
+        shrunk: bool = False,
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """`shrunk` says that the observation has been through `shrink`."""
         observation, memory = dict(observation), dict(memory)
         for index, (name, transform) in enumerate(zip(self._entry_names, self.transforms, strict=True)):
             if name not in observation:  # an exported graph takes only what the network reads
                 continue
+            if shrunk and self._shrinks[index]:
+                continue
             if learn and isinstance(transform, Standardizer):
                 transform.update(observation[name])
-            if isinstance(transform, FrameStacker):
+            if isinstance(transform, Remembering):
                 key = f"frames{index}"
                 observation[name] = memory[key] = transform(observation[name], memory[key])
             else:

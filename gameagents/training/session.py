@@ -61,7 +61,9 @@ class Session:
         if self._games is None:
             batch = open_games(self.config, self.config.run.num_envs, self._opponent, lockstep=True)
             self._games = Stepper(
-                self._resources.enter_context(batch), derive_seed(self.config.run.seed, "games")
+                self._resources.enter_context(batch),
+                derive_seed(self.config.run.seed, "games"),
+                self.config.env.stagger_steps,
             )
         return self._games
 

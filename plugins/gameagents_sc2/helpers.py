@@ -41,11 +41,19 @@ class Helper:
     radius: float = MARINE.radius
     """The least radius of those types, in world units."""
     mode: int = actions.SelectPointAct.select
+    orders: tuple[int, ...] = ()
+    """pysc2's raw function ids, one of which must be the unit's first order. Empty for any."""
 
+
+_WORKERS = (Terran.SCV, Protoss.Probe, Zerg.Drone)
+_HARVESTING = tuple(
+    int(function.id) for function in actions.RAW_FUNCTIONS if function.name.startswith("Harvest_")
+)
 
 HELPERS = {
     "select_next_unit": Helper(),
-    "select_next_worker": Helper((Terran.SCV, Protoss.Probe, Zerg.Drone)),
+    "select_next_worker": Helper(_WORKERS),
+    "select_next_miner": Helper(_WORKERS, orders=_HARVESTING),
     "select_next_command_center": Helper(
         (Terran.CommandCenter, Terran.OrbitalCommand, Terran.PlanetaryFortress), COMMAND_CENTER.radius
     ),
@@ -92,11 +100,14 @@ class Helpers:
         return units[..., self._columns[name]]
 
     def _candidates(self, choice: int, units: np.ndarray) -> np.ndarray:
-        return (
+        candidates = (
             self._wanted_types[choice][self._column(units, "unit_type")]
             & (self._column(units, "alliance") == _SELF)
             & (self._column(units, "build_progress") == _FINISHED)
         )
+        if orders := self._by_choice[choice].orders:
+            candidates[candidates] = np.isin(self._column(units, "order_id_0")[candidates], orders)
+        return candidates
 
     def _aim(self, helper: Helper, units: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """Go round the list from the last selected unit, to the first candidate that a click can reach.
