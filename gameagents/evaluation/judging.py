@@ -113,8 +113,9 @@ class Follower:
             yield Verdict(piece, chosen if assessment is None else assessment.best, assessment)
 
     def final_value(self, observation: Arrays) -> float:
-        # A final observation may allow no action, and the value does not depend on the masks.
-        masks = {key: np.ones_like(observation[key]) for key in self._agent.interface.mask_shapes}
+        # A final observation may allow no action. Other masks stay, as an action value depends on them.
+        masks = {key: observation[key] for key in self._agent.interface.mask_shapes}
+        masks = {key: mask | ~mask.any(-1, keepdims=True) for key, mask in masks.items()}
         assessment = self.player.assess(self.player.act(np.zeros(1, np.int64), observation | masks))
         return 0.0 if assessment is None or assessment.value is None else float(assessment.value[0])
 

@@ -3,23 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
+from gameagents.learners.demonstrations import Demonstration, Demonstrations
 from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.returns import generalized_advantages
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Fraction, NonNegative, Positive, Range
 from gameagents.policy.agent import CORE, PolicyAgent
 from gameagents.policy.policy import Tensors
-from gameagents.replays.adapting import AdaptedReplay
-from gameagents.storage.replay_file import Replay, Steps, find_replays
 from gameagents.training.schedules import Rate, rate_at
 
 _LEAST_GAIN = 1e-3  # in held-out log-likelihood a step; less is no reason to go on
@@ -50,15 +47,8 @@ class BehaviourCloning(Algorithm):
     def __post_init__(self) -> None:
         assert isinstance(self.context.agent, PolicyAgent)
         self._agent, self._network = self.context.agent, self.context.agent.network
-        if not self.replays:
-            raise InputError("""bc.replays is not set. Add --bind "bc.replays='FOLDER'".""")
-        try:
-            self._paths = find_replays(self.replays)
-            for path in self._paths:
-                AdaptedReplay(Replay(path), self._agent)
-        except InputError as error:
-            raise InputError(f"bc.replays: {error}") from None
-        order = torch.randperm(len(self._paths)).tolist()
+        self._replays = Demonstrations(self.replays, self._agent, "bc.replays")
+        order = torch.randperm(len(self._replays)).tolist()
         held = min(math.ceil(self.held_out * len(order)), len(order) - 1)
         self._held_out, self._training = order[:held], order[held:]
         trained = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
@@ -93,16 +83,13 @@ class BehaviourCloning(Algorithm):
 
     def get_state(self) -> dict[str, Any]:
         return {
-            "names": [path.name for path in self._paths],
+            "names": self._replays.names,
             "optimizer": self._optimizer.get_state(),
             **{name: getattr(self, f"_{name}") for name in _SAVED},
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        if state["names"] != [path.name for path in self._paths]:
-            raise InputError(
-                "the replays have changed since this run began. Start a new one from it, with start.agent."
-            )
+        self._replays.check_unchanged(state["names"])
         self._optimizer.set_state(state["optimizer"])
         for name in _SAVED:
             setattr(self, f"_{name}", state[name])
@@ -140,7 +127,7 @@ class BehaviourCloning(Algorithm):
         """Take replays off `unread` until there are enough steps to shuffle."""
         episodes: list[list[Tensors]] = []
         while unread and sum(len(columns["weight"]) for *_, columns in episodes) < self.shuffle_steps:
-            episodes.append(self._episode(self._paths[unread.pop()], learn))
+            episodes.append(self._episode(self._replays.read(unread.pop()), learn))
         inputs, actions, columns = map(_concatenated, zip(*episodes, strict=True))
         steps = len(columns["weight"])
         if not self._network.state_size:
@@ -158,9 +145,8 @@ class BehaviourCloning(Algorithm):
         columns |= {key: columns[key] * real for key in ("weight", "present")}
         return Samples(inputs, actions, columns, columns.pop("start").view_as(places), states), steps
 
-    def _episode(self, path: Path, learn: bool) -> list[Tensors]:
-        agent, adapted = self._agent, AdaptedReplay(Replay(path), self._agent)
-        steps = Steps.joined(list(adapted))
+    def _episode(self, episode: Demonstration, learn: bool) -> list[Tensors]:
+        agent, steps = self._agent, episode.steps
         inputs = _concatenated(list(self._inputs(agent.tensors(steps.observation), learn)))
         count = len(steps.reward)
         columns = agent.tensors(
@@ -169,8 +155,8 @@ class BehaviourCloning(Algorithm):
         reward = torch.tensor(steps.reward, dtype=torch.float32, device=agent.device)[:, None]
         blank, goes_on = torch.zeros_like(reward), torch.ones_like(reward, dtype=torch.bool)
         next_value = blank.clone()
-        if adapted.replay.header.ending != "terminated":
-            next_value[-1] = agent.think(agent.tensors(adapted.final_observation), self._memory).value
+        if episode.ending != "terminated":
+            next_value[-1] = agent.think(agent.tensors(episode.final_observation), self._memory).value
         columns["return"] = generalized_advantages(reward, blank, next_value, goes_on, self.discount, 1.0)[
             :, 0
         ]

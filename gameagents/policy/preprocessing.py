@@ -195,6 +195,9 @@ def _overlaps(new: int, old: int) -> Tensor:
 class Remembering(Transform):
     """Its `forward` also takes its own last output, which is 0 at the start of an episode."""
 
+    history: int
+    """The number of earlier inputs that an output depends on."""
+
 
 class _Trailer(Remembering):
     def __init__(self, entry: Layers, layer: int, value: int, steps: int) -> None:
@@ -202,6 +205,7 @@ class _Trailer(Remembering):
         name = f"{entry.features[layer].name}_{value}_trail"
         self.entry = replace(entry, features=(*entry.features, Feature(name, steps)))
         self._layer, self._value, self._steps = layer, value, steps
+        self.history = steps - 1
 
     def forward(self, layers: Tensor, before: Tensor) -> Tensor:
         faded = before[:, -1:].to(layers.dtype).clamp(min=1) - 1
@@ -213,7 +217,7 @@ class FrameStacker(Remembering):
     def __init__(self, entry: Image | Layers | Vector, frames: int) -> None:
         super().__init__()
         self._axis = 3 if isinstance(entry, Image) else 1
-        self.frames = frames
+        self.history = frames - 1
         self._frame_size = entry.shape[self._axis - 1]
         if isinstance(entry, Image):
             self.entry = replace(entry, channels=entry.channels * frames)
@@ -270,7 +274,7 @@ class Preprocessor(nn.Module):
         """The most steps back that an entry reaches."""
         reaches = dict.fromkeys(self.spec, 0)
         for name, transform in zip(self._entry_names, self.transforms, strict=True):
-            reaches[name] += transform.frames - 1 if isinstance(transform, FrameStacker) else 0
+            reaches[name] += transform.history if isinstance(transform, Remembering) else 0
         return max(reaches.values(), default=0)
 
     def shrink(self, observation: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -40,7 +40,7 @@ class Loop:
                     self._save()
                 reason = self._train(signals)
                 self._write_metrics(self._tally.status({}))
-                if self._tally.steps > self._saved.steps:
+                if self._has_unsaved_work():
                     self._save()
             except NotFinite as error:
                 kept = "".join(
@@ -51,7 +51,7 @@ class Loop:
                 ) from None
             except Exception:
                 # The weights are sound, but the games may be in any state.
-                if self._tally.steps > self._saved.steps:
+                if self._has_unsaved_work():
                     with contextlib.suppress(RunError):
                         self._save(with_games=False)
                 raise
@@ -80,6 +80,10 @@ class Loop:
             if save:
                 self._save()
         return reason or "interrupted"
+
+    def _has_unsaved_work(self) -> bool:
+        # Pre-training takes time but no steps.
+        return self._tally.steps > self._saved.steps or self._tally.seconds > self._saved.seconds
 
     def _is_time_to_log(self, status: Status) -> bool:
         share = (status.completion or 0) - (self._logged.completion or 0)
