@@ -13,7 +13,7 @@ from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import blank_observations
 from gameagents.envs.interface import Arrays, Interface
-from gameagents.errors import RunError
+from gameagents.errors import InputError, RunError
 from gameagents.models.network import Network
 from gameagents.policy.distributions import Categorical
 from gameagents.policy.policy import EmptyMask, Policy, Tensors
@@ -32,6 +32,15 @@ class Thought(NamedTuple):
     memory: Tensors
 
 
+def _build_trunk(config: Config, /, *specs: Any, **settings: Any) -> nn.Module:
+    trunk = resolve(config.model.build)(*specs, **settings)
+    if not isinstance(trunk, nn.Module):
+        raise InputError(
+            f"run.model: {config.model.name} is not a torch module, so {config.learner.name} cannot train it"
+        )
+    return trunk
+
+
 class PolicyAgent(Agent):
     def __init__(self, interface: Interface, config: Config) -> None:
         super().__init__(interface, config)
@@ -42,7 +51,7 @@ class PolicyAgent(Agent):
             spec, settings = self.preprocessor.spec, config.settings(config.model.name)
             frames = {key: torch.zeros(1, *shape) for key, shape in self.preprocessor.memory_shapes().items()}
             blank, _ = self.preprocessor(self.tensors(blank_observations(interface, 1)), frames)
-            build_trunk = partial(resolve(config.model.build), spec, interface.action, **settings)
+            build_trunk = partial(_build_trunk, config, spec, interface.action, **settings)
             blank = {name: blank[name] for name in spec}
             self.network = Network(build_trunk, blank, interface.action, config.section("network"))
         self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, "network": self.network}).eval()

@@ -1,4 +1,4 @@
-from gameagents import Game, hookimpl
+from gameagents import Game, Learner, Model, hookimpl
 
 
 @hookimpl
@@ -13,5 +13,28 @@ def gameagents_games() -> list[Game]:
             scripted="gameagents_2048.players:Cornering",
             keyboard="gameagents_2048.players:keyboard",
             reference_scores={"Random play": 1093},
+        )
+    ]
+
+
+@hookimpl
+def gameagents_models() -> list[Model]:
+    return [
+        Model(
+            "ntuple",
+            "gameagents_2048.ntuple_network:NTupleNetwork",
+            description="2048: tables of weights for tuples of cells, trained by afterstate_td",
+        ),
+    ]
+
+
+@hookimpl
+def gameagents_learners() -> list[Learner]:
+    return [
+        Learner(
+            "afterstate_td",
+            "gameagents_2048.ntuple_learner:AfterstateTD",
+            description="2048: compiled TD learning of an n-tuple network",
+            agent="gameagents_2048.ntuple_agent:NTupleAgent",
         )
     ]
