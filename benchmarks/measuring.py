@@ -18,6 +18,7 @@ class Finished:
     output: str
     seconds: float
     peak_megabytes: float
+    processor_seconds: float
 
 
 @contextmanager
@@ -46,7 +47,8 @@ def gameagents(*arguments: object, environment: dict[str, str] | None = None) ->
         if process.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
         bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-        return Finished(output.read(), time.perf_counter() - start, usage.ru_maxrss * bytes_a_unit / 1e6)
+        seconds, megabytes = time.perf_counter() - start, usage.ru_maxrss * bytes_a_unit / 1e6
+        return Finished(output.read(), seconds, megabytes, usage.ru_utime + usage.ru_stime)
 
 
 def score(agent: object, *arguments: object) -> dict[str, Any]:

@@ -18,6 +18,7 @@ def gameagents_models() -> list[Model]:
         ("units_fully_conv", "units:UnitsBesideFullyConv", "The unit model beside the strided FullyConv"),
         ("unit_graph", "unit_graph:UnitGraph", "Entities hear their neighbours; aims anew for each function"),
         ("egocentric", "egocentric:Egocentric", "Dense layers over a window round the player"),
+        ("radar", "radar:Radar", "Counts what lies in each direction, and chooses one"),
     ]
     return [Model(name, f"gameagents.models.{target}", description=text) for name, target, text in models]
 

@@ -36,6 +36,11 @@ def gameagents_configs() -> Iterable[Path] | None:
 
 
 @hookspec
+def gameagents_zoo() -> Iterable[Path] | None:
+    """Give folders of trained agents. `FOLDER/NAME/agent.safetensors` is then found as `zoo/NAME`."""
+
+
+@hookspec
 def gameagents_commands() -> Iterable[Command] | None:
     """Give subcommands of `gameagents`."""
 

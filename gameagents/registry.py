@@ -51,6 +51,7 @@ class Registry:
         self.commands: dict[str, Command] = {}
         self.replay_formats: dict[str, ReplayFormat] = {}
         self.config_folders: list[Path] = []
+        self._zoo_folders: list[Path] = []
         self.plugin_files: list[Path] = []
         self.failures: list[PluginFailure] = []
         self.suppliers: dict[tuple[str, str], str] = {}
@@ -98,6 +99,14 @@ class Registry:
             f"configs/{path.relative_to(folder).as_posix()}": path
             for folder in reversed(self.config_folders)
             for path in sorted(folder.rglob("*.gin"))
+        }
+
+    def zoo(self) -> dict[str, Path]:
+        """The supplied checkpoints, by the names that stand for an agent."""
+        return {
+            f"zoo/{path.parent.name}": path
+            for folder in reversed(self._zoo_folders)
+            for path in sorted(folder.glob("*/agent.safetensors"))
         }
 
     def findings(self) -> Iterator[Finding]:
@@ -158,7 +167,9 @@ class Registry:
                     owner = self.suppliers.get(key, name)
                     raise InputError(f"the {kind[:-1]} name {key[1]!r} is taken by plugin {owner!r}")
                 supplied[key] = item
-        self.config_folders += [Path(folder) for folder in _gather(manager, "configs")]
+        config_folders, zoo_folders = (list(map(Path, _gather(manager, kind))) for kind in ("configs", "zoo"))
+        self.config_folders += config_folders
+        self._zoo_folders += zoo_folders
         for (kind, item_name), item in supplied.items():
             getattr(self, kind)[item_name] = item
             self.suppliers[kind, item_name] = name

@@ -47,7 +47,7 @@ def command(
     device: str | None,
     as_json: bool,
 ) -> None:
-    """Score AGENT: a run folder, a checkpoint, or `random` or `scripted` with --game."""
+    """Score AGENT: a run folder, a checkpoint, zoo/NAME, or `random` or `scripted` with --game."""
     if more_replays and not replays:
         raise click.UsageError(
             f"Got unexpected extra argument ({more_replays[0]}). Replays follow --replays."

@@ -16,7 +16,7 @@ from gameagents.storage.files import strict_json
 @options.plugin
 @options.as_json
 def command(plugins: tuple[str, ...], as_json: bool) -> None:
-    """Show the installed games, models, learners and configs."""
+    """Show the installed games, models, learners, configs and trained agents."""
     with options.stdout_reserved():
         registry = Registry(plugins)
     listing: dict[str, list[dict[str, Any]]] = {
@@ -29,6 +29,10 @@ def command(plugins: tuple[str, ...], as_json: bool) -> None:
     listing["configs"] = [
         {"name": name, "description": _opening_comment(path), "path": str(path)}
         for name, path in sorted(registry.configs().items())
+    ]
+    listing["zoo"] = [
+        {"name": name, "description": _opening_comment(path.with_name("config.gin")), "path": str(path)}
+        for name, path in sorted(registry.zoo().items())
     ]
     if as_json:
         click.echo(strict_json({**listing, "failures": [dataclasses.asdict(f) for f in registry.failures]}))
@@ -43,5 +47,7 @@ def command(plugins: tuple[str, ...], as_json: bool) -> None:
 
 
 def _opening_comment(path: Path) -> str:
+    if not path.is_file():
+        return ""
     first_line = path.read_text(encoding="utf-8-sig", errors="replace").partition("\n")[0]
     return first_line.removeprefix("#").strip() if first_line.startswith("#") else ""

@@ -5,17 +5,52 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
 from torch import Tensor
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True)
+_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+intrinsic: Any = numba.extending.intrinsic
+_LANES = 8  # rows are short, and LLVM's own vector loops skip those
+
+
+@intrinsic
+def _add_lanes(typing: Any, sums: Any, to: Any, values: Any, source: Any, weight: Any) -> Any:
+    """For flat places: sums[to : to + _LANES] += weight * values[source : source + _LANES]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = ir.VectorType(ir.FloatType(), _LANES)
+        target, origin = (
+            builder.bitcast(
+                builder.gep(
+                    context.make_array(signature.args[at])(context, builder, arguments[at]).data,
+                    [arguments[at + 1]],
+                ),
+                lanes.as_pointer(),
+            )
+            for at in (0, 2)
+        )
+        weights = ir.Constant(lanes, None)
+        for lane in range(_LANES):
+            weights = builder.insert_element(weights, arguments[4], ir.IntType(32)(lane))
+        product = builder.fmul(weights, builder.load(origin, align=4))
+        builder.store(builder.fadd(builder.load(target, align=4), product), target, align=4)
+
+    return numba.void(sums, numba.int64, values, numba.int64, numba.float32), generate
 
 
 @_kernel
-def _spread(weights: np.ndarray, values: np.ndarray, to: np.ndarray, source: np.ndarray, sums: np.ndarray) -> None:
+def _spread(
+    weights: np.ndarray, values: np.ndarray, to: np.ndarray, source: np.ndarray, sums: np.ndarray
+) -> None:
+    width = values.shape[1]
+    whole = width - width % _LANES
     for edge in range(len(to)):
-        weight, row, source_row = weights[edge], to[edge], source[edge]
-        for column in range(values.shape[1]):
-            sums[row, column] += weight * values[source_row, column]
+        weight, row, source_row = weights[edge], to[edge] * width, source[edge] * width
+        for block in range(whole // _LANES):
+            _add_lanes(sums, row + block * _LANES, values, source_row + block * _LANES, weight)
+    for column in range(whole, width):
+        for edge in range(len(to)):
+            sums[to[edge], column] += weights[edge] * values[source[edge], column]
 
 
 @_kernel
@@ -37,7 +72,9 @@ class Spread(torch.autograd.Function):
     """`rows` sums, to which each edge adds its weight times a row of `values`."""
 
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, values: Tensor, to: np.ndarray, source: np.ndarray, rows: int) -> Tensor:
+    def forward(
+        ctx: Any, weights: Tensor, values: Tensor, to: np.ndarray, source: np.ndarray, rows: int
+    ) -> Tensor:
         ctx.save_for_backward(weights, values)
         ctx.edges = to, source
         sums = values.new_zeros(rows, values.shape[1])
@@ -55,7 +92,9 @@ class Dots(torch.autograd.Function):
     """For each edge, a row of `left` times a row of `right`."""
 
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor, left_rows: np.ndarray, right_rows: np.ndarray) -> Tensor:
+    def forward(
+        ctx: Any, left: Tensor, right: Tensor, left_rows: np.ndarray, right_rows: np.ndarray
+    ) -> Tensor:
         ctx.save_for_backward(left, right)
         ctx.edges = left_rows, right_rows
         return torch.from_numpy(_dots(_array(left), _array(right), left_rows, right_rows))

@@ -17,6 +17,7 @@ GROUPS = 3  # own entities in focus, other own entities, and the rest
 GEOMETRY = 4 * GROUPS + 5
 RELATIONS = 2  # near a node, and on the way to it
 SPAN = 4.0  # the longer side of the screen, in the units of the geometry
+SLIGHT = 0.05  # a deviation from the group's mean, as a share of its column's scale
 NO_COLUMN = -1
 
 
@@ -73,7 +74,9 @@ class PaddedGraph:
         present = groups.sum(1, keepdim=True)
         classes = torch.cat([groups, (table[:, :1] == kinds[:, None]) * present], 1)
         raw, scales = table[:, layout.columns.tolist()], scales[:, None]
-        scalars = torch.where(logarithmic[:, None], raw.sign() * raw.abs().log1p() / scales.log1p(), raw / scales)
+        scalars = torch.where(
+            logarithmic[:, None], raw.sign() * raw.abs().log1p() / scales.log1p(), raw / scales
+        )
         tallies = torch.cat([present, scalars, (raw > 0).float(), (raw < scales).float()], 1)
         self.census = (classes @ tallies.transpose(1, 2)).flatten(1)
 
@@ -84,9 +87,14 @@ class PaddedGraph:
             present = present * (table[:, :1] == targets[:, None]).any(1, keepdim=True)
         before = (ring.shape[1], 0)
         positions = torch.cat([centres[:, 0, :, None] + ring, positions], 2)
-        traits = functional.pad(torch.cat([classes, scalars], 1), before)
+        deviations = scalars - (scalars @ groups.transpose(1, 2)) @ (groups / members.clamp(min=1))
+        traits = functional.pad(
+            torch.cat([classes, scalars, deviations / (deviations.abs() + SLIGHT)], 1), before
+        )
         scale = SPAN / max(layout.width, layout.height)
-        self.inputs = torch.cat([traits, _geometry(positions * scale, centres * scale, exists)], 1).transpose(1, 2)
+        self.inputs = torch.cat([traits, _geometry(positions * scale, centres * scale, exists)], 1).transpose(
+            1, 2
+        )
 
         speakers = functional.pad(present, before)
         self._weights = _relations(positions, centres[:, 0], exists[:, 0], layout) * speakers

@@ -52,3 +52,8 @@ def channels_last(maps: Tensor) -> Tensor:
 
 def flatten_map(maps: Tensor) -> Tensor:
     return maps.permute(0, 2, 3, 1).flatten(1)
+
+
+def runs_compiled(tensor: torch.Tensor) -> bool:
+    """Whether a numba kernel may stand in for torch: neither a GPU nor an exported graph can run one."""
+    return tensor.is_cpu and not torch.compiler.is_exporting()

@@ -8,27 +8,32 @@ import torch
 from torch import Tensor
 
 from gameagents.models.edges import Dots, Spread
-from gameagents.models.graph import GEOMETRY, GROUPS, NO_COLUMN, RELATIONS, SPAN, Layout
+from gameagents.models.graph import GEOMETRY, GROUPS, NO_COLUMN, RELATIONS, SLIGHT, SPAN, Layout
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_kernel = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"nnan", "nsz", "arcp"})
 _PROBE = -1  # in place of a group
 
 
 class PackedGraph:
     def __init__(self, entities: Tensor, layout: Layout) -> None:
-        table = entities.contiguous().numpy()
+        table = entities.float().contiguous().numpy()
         games, classes, columns = len(table), GROUPS + len(layout.kinds), len(layout.columns)
         most = games * (table.shape[1] + layout.probes.shape[1])
         census = np.zeros((games, classes, 1 + 3 * columns), np.float32)
-        inputs = np.empty((most, classes + columns + GEOMETRY), np.float32)
+        inputs = np.empty((most, classes + 2 * columns + GEOMETRY), np.float32)
         positions, groups = np.empty((2, most), np.float32), np.empty(most, np.int64)
         centres, starts = np.zeros((games, GROUPS, 2), np.float32), np.zeros(games + 1, np.int64)
         _list_nodes(table, layout, census, centres, inputs, positions, groups, starts)
         self._nodes, counts = int(starts[-1]), np.diff(starts)
         _locate(layout, census, centres, positions, starts, inputs)
-        self.inputs, self.census = torch.from_numpy(inputs[: self._nodes]), torch.from_numpy(census).flatten(1)
+        self.inputs, self.census = (
+            torch.from_numpy(inputs[: self._nodes]),
+            torch.from_numpy(census).flatten(1),
+        )
 
-        weights, *self._edges = _relate(layout, census, centres, positions, groups, starts, int(counts @ counts))
+        weights, *self._edges = _relate(
+            layout, census, centres, positions, groups, starts, int(counts @ counts)
+        )
         shares, *self._memberships = _share(groups, starts)
         self._weights, self._shares = torch.from_numpy(weights), torch.from_numpy(shares)
         pixels = np.zeros((games, max(counts.max(initial=0), 1)), np.int64)
@@ -76,12 +81,13 @@ def _list_nodes(
             for axis in range(2):
                 centres[game, group, axis] /= max(census[game, group, 0], 1)
         for probe in range(probes.shape[1] if census[game, 0, 0] else 0):
-            for trait in range(classes + len(columns)):
+            for trait in range(classes + 2 * len(columns)):
                 inputs[node, trait] = 0
             for axis in range(2):
                 positions[axis, node] = centres[game, 0, axis] + probes[axis, probe]
             groups[node] = _PROBE
             node += 1
+        first_entity = node
         for row in range(table.shape[1]):
             kind = table[game, row, 0]
             if kind == 0:
@@ -111,6 +117,11 @@ def _list_nodes(
                 wanted |= kind == targets[index]
             node += wanted
         starts[game + 1] = node
+        for entity in range(first_entity, node):
+            for index in range(len(columns)):
+                mean = census[game, groups[entity], 1 + index] / census[game, groups[entity], 0]
+                deviation = inputs[entity, classes + index] - mean
+                inputs[entity, classes + len(columns) + index] = deviation / (abs(deviation) + SLIGHT)
 
 
 @numba.njit(inline="always")
@@ -145,7 +156,9 @@ def _locate(
                 distance = math.sqrt(x * x + y * y)
                 inputs[node, column], inputs[node, column + GROUPS] = x, y
                 inputs[node, column + 2 * GROUPS] = distance
-                inputs[node, column + 3 * GROUPS] = two * exists / ((one + two * distance) * (one + two * distance))
+                inputs[node, column + 3 * GROUPS] = (
+                    two * exists / ((one + two * distance) * (one + two * distance))
+                )
             x, y, last = inputs[node, first + 2], inputs[node, first + 2 + GROUPS], first + GEOMETRY - 1
             across = (y * line_x - x * line_y) * shrink
             inputs[node, last - 2] = (x * line_x + y * line_y) * shrink
@@ -165,28 +178,47 @@ def _relate(
     """Each edge's weight, its listener and relation, and its speaker."""
     weights = np.empty(RELATIONS * pairs + 1, np.float32)
     to, source = np.empty(len(weights), np.uint32), np.empty(len(weights), np.uint32)
-    zero, one, near, way = np.float32(0), np.float32(1), np.float32(layout.reach**-2), np.float32(layout.berth**-2)
-    edge = np.uint64(0)
+    zero, one, near, way = (
+        np.float32(0),
+        np.float32(1),
+        np.float32(layout.reach**-2),
+        np.float32(layout.berth**-2),
+    )
+    gaps, detours, edge = np.empty(starts[-1], np.float32), np.empty(starts[-1], np.float32), np.uint64(0)
     for game in range(len(census)):
         first, end, has_focus = starts[game], starts[game + 1], census[game, 0, 0] > 0
         while first < end and groups[first] == _PROBE:
             first += 1
         focus_x, focus_y = centres[game, 0, 0], centres[game, 0, 1]
+        others_x, others_y = positions[0, first:end], positions[1, first:end]
         for listener in range(starts[game], end):
             x, y = positions[0, listener] - focus_x, positions[1, listener] - focus_y
             inverse = one / (x * x + y * y + np.float32(1e-3))
-            for speaker in range(np.uint64(first), np.uint64(end)):
-                other_x, other_y = positions[0, speaker] - focus_x, positions[1, speaker] - focus_y
+            for other in range(len(others_x)):
+                other_x, other_y = others_x[other] - focus_x, others_y[other] - focus_y
                 share = min(max((x * other_x + y * other_y) * inverse, zero), one)
-                gap = ((other_x - x) ** 2 + (other_y - y) ** 2) * near
-                detour = ((other_x - share * x) ** 2 + (other_y - share * y) ** 2) * way
-                # Each edge is written, and kept by moving on, as no processor can predict which are.
-                weights[edge], to[edge], source[edge] = gap, RELATIONS * listener, speaker
-                edge += np.uint64(gap < one)
-                weights[edge], to[edge], source[edge] = detour, RELATIONS * listener + 1, speaker
-                edge += np.uint64((detour < one) & has_focus)
+                gap_x, gap_y, detour_x, detour_y = (
+                    other_x - x,
+                    other_y - y,
+                    other_x - share * x,
+                    other_y - share * y,
+                )
+                gaps[other] = (gap_x * gap_x + gap_y * gap_y) * near
+                detours[other] = (detour_x * detour_x + detour_y * detour_y) * way
+            # Each edge is written, and kept by moving on, as no processor can predict which are.
+            for other in range(len(others_x)):
+                weights[edge], to[edge], source[edge] = gaps[other], RELATIONS * listener, first + other
+                edge += np.uint64(gaps[other] < one)
+            for other in range(len(others_x) if has_focus else 0):
+                weights[edge], to[edge], source[edge] = (
+                    detours[other],
+                    RELATIONS * listener + 1,
+                    first + other,
+                )
+                edge += np.uint64(detours[other] < one)
     for index in range(edge):
-        weights[index] = (one - math.sqrt(weights[index])) ** 2
+        closeness = one - math.sqrt(weights[index])
+        weights[index] = closeness * closeness
     return weights[:edge], to[:edge], source[:edge]
 
 

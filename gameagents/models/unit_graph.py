@@ -14,7 +14,7 @@ from gameagents.limits import Positive, Range, Width
 from gameagents.models.features import Features
 from gameagents.models.fully_conv import VectorInputs
 from gameagents.models.graph import GEOMETRY, GROUPS, NO_COLUMN, RELATIONS, Graph, Layout, PaddedGraph
-from gameagents.models.layers import dense, initialized
+from gameagents.models.layers import dense, initialized, runs_compiled
 from gameagents.models.packed_graph import PackedGraph
 from gameagents.models.pointing import PerFunction, heads_on, ring
 from gameagents.policy.places import Places
@@ -66,7 +66,7 @@ class UnitGraph(nn.Module):
             height=self._grid.height,
         )
         self.vectors, self.margins = VectorInputs(vectors), _Margins(vectors)
-        self.embed = initialized(nn.Linear(GROUPS + len(kinds) + len(read) + GEOMETRY, width), 1.0)
+        self.embed = initialized(nn.Linear(GROUPS + len(kinds) + 2 * len(read) + GEOMETRY, width), 1.0)
         self.speak = initialized(nn.Linear(width, _MESSAGE), 0.5)
         self.update = initialized(nn.Linear(width + RELATIONS * _MESSAGE, width))
         census = (GROUPS + len(kinds)) * (1 + 3 * len(read))
@@ -80,11 +80,15 @@ class UnitGraph(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         entities = observation[self._name]
-        packed = entities.is_cpu and not torch.compiler.is_exporting()
-        graph: Graph = (PackedGraph if packed else PaddedGraph)(entities, self._layout)
+        graph: Graph = (PackedGraph if runs_compiled(entities) else PaddedGraph)(entities, self._layout)
         first = self.embed(graph.inputs).relu_()
         keys = self.update(torch.cat([first, graph.hear(self.speak(first))], -1)).relu_().float()
-        parts = graph.pool(keys), _squashed(graph.census), *self.vectors(observation), *self.margins(observation)
+        parts = (
+            graph.pool(keys),
+            _squashed(graph.census),
+            *self.vectors(observation),
+            *self.margins(observation),
+        )
         pointers = {
             name: partial(self._point, query, graph, keys)
             for name, query in zip(self._pointers, self.queries, strict=True)
@@ -105,24 +109,27 @@ class _Margins(nn.Module):
     A small margin between large amounts, such as the supply that is left, is else hard to see.
     """
 
+    signs: Tensor
+
     def __init__(self, vectors: Mapping[str, Vector]) -> None:
         super().__init__()
-        self._pairs = {}
-        for name, vector in vectors.items():
-            amounts = {
-                index: feature.scale
-                for index, feature in enumerate(vector.features)
-                if not (feature.categorical or feature.logarithmic or feature.scale == 1)
-            }
-            if pairs := [pair for pair in combinations(amounts, 2) if amounts[pair[0]] == amounts[pair[1]]]:
-                self._pairs[name] = [list(side) for side in zip(*pairs, strict=True)]
-        self.size = sum(len(left) for left, _ in self._pairs.values())
+        self._names = [name for name, vector in vectors.items() if vector.features]
+        features = [feature for name in self._names for feature in vectors[name].features]
+        amounts = {
+            index: feature.scale
+            for index, feature in enumerate(features)
+            if not (feature.categorical or feature.logarithmic or feature.scale == 1)
+        }
+        pairs = [pair for pair in combinations(amounts, 2) if amounts[pair[0]] == amounts[pair[1]]]
+        self.size, signs = len(pairs), torch.zeros(len(features), len(pairs))
+        for margin, (left, right) in enumerate(pairs):
+            signs[left, margin], signs[right, margin] = 1, -1
+        self.register_buffer("signs", signs, persistent=False)
 
     def forward(self, observation: Mapping[str, Tensor]) -> list[Tensor]:
-        return [
-            _squashed(observation[name][:, left].float() - observation[name][:, right])
-            for name, (left, right) in self._pairs.items()
-        ]
+        if not self.size:
+            return []
+        return [_squashed(torch.cat([observation[name].float() for name in self._names], 1) @ self.signs)]
 
 
 def _squashed(amounts: Tensor) -> Tensor:

@@ -37,9 +37,8 @@ class Places(Categorical):
         return torch.where(self._places == action[:, None], self._boosts, 0.0).sum(1) + self._log_ground
 
     def entropy(self) -> Tensor:
-        shares = self._choice.probs
-        chances = torch.add(shares[:, 1:], shares[:, :1], alpha=1 / self._size)
-        return -(chances * self._boosts).sum(1) - self._log_ground
+        """Of the choice, in which all the ground is one. A bonus for each pixel would favour aimless clicks."""
+        return self._choice.entropy()
 
     @cached_property
     def _log_ground(self) -> Tensor:

@@ -209,8 +209,8 @@ class _Trailer(Remembering):
 
     def forward(self, layers: Tensor, before: Tensor) -> Tensor:
         faded = before[:, -1:].to(layers.dtype).clamp(min=1) - 1
-        fresh = layers[:, self._layer, None] == self._value
-        return torch.cat([layers, faded.masked_fill(fresh, self._steps)], 1)
+        fresh = layers[:, self._layer, None].clone().eq_(self._value)  # many times faster than a mask
+        return torch.cat([layers, faded.maximum(fresh * self._steps)], 1)
 
 
 class FrameStacker(Remembering):

@@ -15,7 +15,7 @@ from gameagents.config.resolution import Config
 from gameagents.config.sections import SECTIONS
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError
+from gameagents.errors import InputError, unknown_name
 from gameagents.policy.baselines import RandomAgent, ScriptedAgent
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
@@ -33,7 +33,10 @@ def load(
     settings: Settings | None = None,
     plugins: Iterable[PluginSource] = (),
 ) -> Agent:
-    """Open a run folder's latest checkpoint, one checkpoint, or "random" or "scripted" for a `game`."""
+    """Open a run folder's latest checkpoint, one checkpoint, "zoo/NAME", or "random" or "scripted".
+
+    The last two need a `game`.
+    """
     return open_agent(source, Registry(plugins), game, settings)
 
 
@@ -50,7 +53,7 @@ def open_agent(
         config = configure(registry, settings=settings, game=game)
         agent = BASELINES[source](read_interface(config), config)
     else:
-        path = find_checkpoint(Path(source))
+        path = find_agent(source, registry)
         checkpoint = read_checkpoint(path)
         config = stored_config(
             checkpoint.config, path, registry, [*read_settings(settings, registry), *named(game=game)]
@@ -62,6 +65,17 @@ def open_agent(
         load_weights(agent, checkpoint.weights, path)
     agent.name = os.fspath(source)
     return agent
+
+
+def find_agent(source: str | os.PathLike[str], registry: Registry) -> Path:
+    """The checkpoint that `source` stands for. A path that exists wins over the zoo."""
+    path = Path(source)
+    if path.parent != Path("zoo") or path.exists():
+        return find_checkpoint(path)
+    zoo = registry.zoo()
+    if path.as_posix() not in zoo:
+        raise InputError(unknown_name("agent", path.as_posix(), zoo))
+    return zoo[path.as_posix()]
 
 
 def stored_config(values: dict, path: Path, registry: Registry, overrides: Sequence[Binding] = ()) -> Config:

@@ -109,7 +109,9 @@ def find_checkpoint(source: str | Path) -> Path:
     if folder.path.is_file():
         return folder.path
     if not folder.path.exists():
-        raise InputError(f"no agent at {source}. Give a run folder, a checkpoint, 'random' or 'scripted'.")
+        raise InputError(
+            f"no agent at {source}. Give a run folder, a checkpoint, zoo/NAME, 'random' or 'scripted'."
+        )
     if checkpoints := folder.checkpoints():
         return checkpoints[-1]
     if len(loose := list(folder.path.glob(f"*{SUFFIX}"))) == 1:

@@ -28,9 +28,8 @@ from gameagents.evaluation.matches import episode_seeds, open_match
 from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
 from gameagents.opponents import SELF, PastSelves, fixed_opponent
 from gameagents.seeds import derive_seed
-from gameagents.storage.agents import load_weights
+from gameagents.storage.agents import find_agent, load_weights
 from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error, read_checkpoint
-from gameagents.storage.run_folder import find_checkpoint
 from gameagents.training.status import Tally
 
 
@@ -152,7 +151,7 @@ class Session:
             raise InputError("start.freeze would leave nothing to train. Choose a start.part.")
         if not resuming:
             try:
-                path = find_checkpoint(start.agent)
+                path = find_agent(start.agent, self.config.registry)
                 load_weights(self.agent, read_checkpoint(path).weights, path, prefix)
             except InputError as error:
                 raise InputError(f"start.agent: {error}") from None

@@ -21,6 +21,11 @@ def gameagents_games() -> list[Game]:
 def gameagents_models() -> list[Model]:
     return [
         Model(
+            "afterstates",
+            "gameagents_2048.afterstates:Afterstates",
+            description="2048: a network that judges the board that each move leaves",
+        ),
+        Model(
             "ntuple",
             "gameagents_2048.ntuple_network:NTupleNetwork",
             description="2048: tables of weights for tuples of cells, trained by afterstate_td",

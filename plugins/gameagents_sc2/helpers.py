@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gameagents_sc2 import aiming
 from gameagents_sc2.compat import actions, features
 from gameagents_sc2.scenario import CAMERA_WIDTH
 from gameagents_sc2.units import BARRACKS, COMMAND_CENTER, MARINE
@@ -25,11 +26,6 @@ IMMOBILE_TYPES = (
 # fmt: on
 _TYPE_COUNT = features.SCREEN_FEATURES.unit_type.scale
 _CAN_MOVE = ~np.isin(np.arange(_TYPE_COUNT), IMMOBILE_TYPES)
-_SELF, _NEUTRAL = int(features.PlayerRelative.SELF), int(features.PlayerRelative.NEUTRAL)
-_FINISHED = 100
-_DIRECTIONS = np.array([(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1)])
-# The unit list gives whole pixels, so a unit may stand this far from the centre of its pixel.
-_POSITION_ERROR = math.sqrt(0.5)
 
 
 @dataclass(frozen=True)
@@ -69,84 +65,34 @@ class Helpers:
 
     def __init__(self, names: Sequence[str], columns: Sequence[str], screen: tuple[int, int]) -> None:
         self.names = tuple(name for name in names if name in HELPERS)
+        self.is_helper = np.array([name in HELPERS for name in names])
         self._by_choice = {choice: HELPERS[name] for choice, name in enumerate(names) if name in HELPERS}
-        self._wanted_types = {
-            choice: np.isin(np.arange(_TYPE_COUNT), helper.types) if helper.types else _CAN_MOVE
+        places = tuple(columns.index(name) for name in aiming.COLUMNS)
+        order_ids = np.arange(len(actions.RAW_FUNCTIONS))
+        self._wanted = {
+            choice: (
+                places,
+                np.isin(np.arange(_TYPE_COUNT), helper.types) if helper.types else _CAN_MOVE,
+                np.isin(order_ids, helper.orders or order_ids),
+            )
             for choice, helper in self._by_choice.items()
         }
-        self.is_helper = np.array([name in HELPERS for name in names])
-        self._columns = {name: index for index, name in enumerate(columns)}
-        self._last_pixel = np.array(screen) - 1
+        self._last_pixel = screen[0] - 1, screen[1] - 1
         self._pixels_per_unit = screen[0] / CAMERA_WIDTH
 
     def write_masks(self, units: np.ndarray, masks: np.ndarray) -> None:
         """A helper is available while the list holds a unit for it."""
-        for choice in self._by_choice:
-            masks[:, choice] = self._candidates(choice, units).any(axis=1)
+        for choice, wanted in self._wanted.items():
+            masks[:, choice] = aiming.has_candidate(units, *wanted)
 
     def clicks(self, units: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each game: whether it chose an available helper, and the mode and pixel of its click."""
         clicked = np.zeros(len(units), bool)
         modes, pixels = np.zeros(len(units), np.int64), np.zeros((len(units), 2), np.int64)
-        for choice, helper in self._by_choice.items():
-            candidates = self._candidates(choice, units)
-            games = np.flatnonzero((choices == choice) & candidates.any(axis=1))
-            if len(games):
-                clicked[games], modes[games] = True, helper.mode
-                pixels[games] = self._aim(helper, units[games], candidates[games])
-        return clicked, modes, pixels
-
-    def _column(self, units: np.ndarray, name: str) -> np.ndarray:
-        return units[..., self._columns[name]]
-
-    def _candidates(self, choice: int, units: np.ndarray) -> np.ndarray:
-        candidates = (
-            self._wanted_types[choice][self._column(units, "unit_type")]
-            & (self._column(units, "alliance") == _SELF)
-            & (self._column(units, "build_progress") == _FINISHED)
-        )
-        if orders := self._by_choice[choice].orders:
-            candidates[candidates] = np.isin(self._column(units, "order_id_0")[candidates], orders)
-        return candidates
-
-    def _aim(self, helper: Helper, units: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """Go round the list from the last selected unit, to the first candidate that a click can reach.
-
-        Without passing over covered units, the round would stop for as long as two units overlap.
-        """
-        count = units.shape[1]
-        places = np.arange(count)
-        last_selected = np.where(self._column(units, "is_selected") != 0, places, -1).max(axis=1)
-        turns = np.where(candidates, (places - last_selected[:, None] - 1) % count, count)
-        targets = turns.argmin(axis=1)
-        pixels, is_clear = self._spot(helper, units, targets)
-        games = np.flatnonzero(~is_clear)
-        while len(games):
-            turns[games, targets[games]] = count
-            games = games[turns[games].min(axis=1) < count]
-            targets[games] = turns[games].argmin(axis=1)
-            spots, is_clear = self._spot(helper, units[games], targets[games])
-            pixels[games[is_clear]] = spots[is_clear]
-            games = games[~is_clear]
-        return pixels
-
-    def _spot(self, helper: Helper, units: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A pixel of each target, and whether it is clear of the units that are drawn over the target.
-
-        Those are the moving units: all of them for a structure, and else those later in the list.
-        """
-        games = np.arange(len(units))
-        x, y = (self._column(units, axis).astype(np.int32) for axis in "xy")
-        alliances, moves = self._column(units, "alliance"), _CAN_MOVE[self._column(units, "unit_type")]
-        is_later = np.arange(units.shape[1]) > targets[:, None]
-        above = moves & (alliances != 0) & (alliances != _NEUTRAL) & (is_later | ~moves[games, targets, None])
-        reach = math.floor(helper.radius * self._pixels_per_unit - _POSITION_ERROR)
-        offsets = _DIRECTIONS * reach if reach > 0 else _DIRECTIONS[:1]
-        centres = np.stack([x[games, targets], y[games, targets]], axis=1)
-        spots = np.clip(centres[:, None] + offsets, 0, self._last_pixel)
-        squared = (spots[..., :1] - x[:, None]) ** 2 + (spots[..., 1:] - y[:, None]) ** 2
-        clearance = np.sqrt(np.where(above[:, None], squared, np.inf).min(axis=2))
         cover = MARINE.radius * self._pixels_per_unit
-        # Beyond this, more room is no better, so the centre wins.
-        best = np.minimum(clearance, cover + _POSITION_ERROR).argmax(axis=1)
-        return spots[games, best], clearance[games, best] > cover
+        for choice, helper in self._by_choice.items():
+            reach = math.floor(helper.radius * self._pixels_per_unit - aiming.POSITION_ERROR)
+            search = *self._wanted[choice], _CAN_MOVE, reach, cover, self._last_pixel
+            aiming.aim(np.flatnonzero(choices == choice), units, search, clicked, pixels)
+            modes[clicked & (choices == choice)] = helper.mode
+        return clicked, modes, pixels

@@ -111,7 +111,7 @@ class Interface:
         choice = int(action["function"])
         function = self.functions[choice] if observation["action_mask"][choice] else actions.FUNCTIONS.no_op
         if self.helpers.is_helper[choice]:
-            units = np.asarray(observation["units"])[None]
+            units = np.array(observation["units"], np.int16)[None]
             (clicked,), (mode,), (pixel,) = self.helpers.clicks(units, np.array([choice]))
             if clicked:
                 function, action = actions.FUNCTIONS.select_point, {"select_point_act": mode, "screen": pixel}

@@ -12,7 +12,7 @@ from gameagents_sc2.registration import ANY_MAP, scenario_game
 @hookimpl
 def gameagents_games() -> Iterator[Game]:
     for name, scenario in MINI_GAMES.items():
-        config = "configs/sc2.gin" if scenario is MOVE_TO_BEACON else f"configs/sc2/{name}.gin"
+        config = "configs/sc2.gin" if scenario is MOVE_TO_BEACON else f"configs/sc2/fully_conv/{name}.gin"
         # By name, so that a Gymnasium spec holds only plain values.
         yield replace(scenario_game(scenario, config=config), args=(name,))
     yield ANY_MAP

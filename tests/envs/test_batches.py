@@ -75,3 +75,11 @@ def test_the_step_limit_truncates(session):
     steps = [games.step({"action": np.zeros(1, int)}) for _ in range(4)]
     assert [(step.truncated[0], step.terminated[0]) for step in steps] == [(False, False), (True, False)] * 2
     assert steps[3].final_observation["observation"] == 2 and games.observation["observation"] == 0
+
+
+def test_staggering_spreads_the_games_over_their_course_and_counts_no_cut_episode(session):
+    opened = session(
+        "counter", {"counter.length": 8, "env.stagger_steps": 8, "ppo.rollout_steps": 17}, num_envs=4
+    )
+    assert set(opened.learner.advance(0).episodes) == {(8, 8)}
+    assert opened.games().observation["observation"].flatten().tolist() == [7, 5, 3, 1]

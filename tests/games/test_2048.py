@@ -1,10 +1,12 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gameagents
+from gameagents_2048.afterstates import Afterstates, _Lines
 from gameagents_2048.env import Game2048
 
 
@@ -77,3 +79,14 @@ def test_wrong_sizes_and_actions_are_refused():
         gymnasium.make("gameagents/2048-v0", size=1)
     with pytest.raises(ValueError, match="left"):
         play([[1, 0], [0, 0]], 4)
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_the_afterstate_model_judges_the_boards_that_the_moves_leave(size):
+    env = Game2048(size=size)
+    model = Afterstates(env.observation_spec, env.action_spec)
+    boards = np.random.default_rng(0).integers(4, size=(30, size, size))
+    logits = model({"board": torch.tensor(boards[:, None])}).logits["action"]
+    after = torch.tensor(np.array([[naive_move(board, move)[0] for move in range(4)] for board in boards]))
+    inputs = _Lines().describe(torch.cat([after, after.transpose(2, 3)], 2).float()).flatten(2)
+    torch.testing.assert_close(logits, model.out(model.second(model.first(inputs).relu()).relu()).squeeze(2))

@@ -12,8 +12,9 @@ from gameagents.policy.preprocessing import (
     Resize,
     StackFrames,
     Standardize,
+    Trail,
 )
-from gameagents.specs import Image, Vector
+from gameagents.specs import Feature, Image, Layers, Vector
 
 
 def test_standardizing_equals_the_statistics_of_all_batches_and_stacks_with_clipping():
@@ -52,3 +53,16 @@ def test_the_normaliser_is_saved_and_evaluation_leaves_it_alone(train):
 def test_a_step_that_does_not_suit_its_entry_is_refused(train):
     with pytest.raises(gameagents.InputError, match="needs an image"):
         train("counter", {"preprocess.entries": {"observation": [Resize()]}})
+
+
+def test_a_trail_fades_from_where_the_value_last_stood():
+    board = Layers((Feature("height", 9), Feature("side", 3, categorical=True)), 1, 3)
+    steps = Preprocessor(
+        {"x": board}, PreprocessSettings(entries={"x": (Trail(layer="side", value=2, steps=3),)})
+    )
+    memory, trails = {key: torch.zeros(1, *shape) for key, shape in steps.memory_shapes().items()}, []
+    for sides in ([2, 1, 0], [0, 2, 1], [0, 0, 0], [1, 0, 0], [0, 2, 0]):
+        output, memory = steps({"x": torch.tensor([[[[2, 2, 2]], [sides]]], dtype=torch.uint8)}, memory)
+        assert output["x"][0, :2, 0].tolist() == [[2, 2, 2], sides]
+        trails.append(output["x"][0, 2, 0].tolist())
+    assert trails == [[3, 0, 0], [2, 3, 0], [1, 2, 0], [0, 1, 0], [0, 3, 0]]

@@ -1,0 +1,72 @@
+"""Trains the zoo's agents from their configs, and scores them: python benchmarks/zoo.py [NAME ...]
+
+Each agent is written to runs/zoo/NAME. To ship one, copy that folder into zoo/.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gameagents.storage.checkpoints import read_checkpoint, write_checkpoint
+from gameagents.storage.run_folder import RunFolder
+from measuring import Table, chosen, gameagents, score, scratch_folder, with_interval
+
+
+class Target(NamedTuple):
+    config: str
+    score: float
+    minutes: float
+
+
+_MAPS = {
+    "MoveToBeacon": 25.5,
+    "CollectMineralShards": 140,
+    "FindAndDefeatZerglings": 49,
+    "DefeatRoaches": 101,
+    "DefeatZerglingsAndBanelings": 96,
+    "CollectMineralsAndGas": 3978,
+    "BuildMarines": 60,
+}
+TARGETS = {name: Target(f"configs/sc2/{name}.gin", least, 20) for name, least in _MAPS.items()} | {
+    "marauders": Target("configs/marauders.gin", 250, 5),
+    "2048": Target("configs/2048.gin", 15_000, 5),
+}
+
+
+def pack(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
+    """The last checkpoint, without what only resuming needs, and how it was made."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_checkpoint(
+        folder / "agent.safetensors", replace(read_checkpoint(run.checkpoints()[-1]), state=None)
+    )
+    (folder / "config.gin").write_text(f"# {summary}\n{run.config_file.read_text()}")
+    (folder / "score.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def main() -> None:
+    table, out = Table("Agent", "Steps", "Minutes", "Mean return", "Target"), Path("runs/zoo").resolve()
+    for name in chosen(list(TARGETS)):
+        target = TARGETS[name]
+        simulator = ["--bind", "sc2.backend='sim'"] if name in _MAPS else []
+        with scratch_folder():
+            finished = gameagents(
+                "run", "--gin", target.config, *simulator, "--device", "cpu", "--out", "run"
+            )
+            run, result = RunFolder("run"), score("run")
+            # The configs use one thread, so this is the time that a free core needs.
+            steps, minutes = run.read_record()["steps"], finished.processor_seconds / 60
+            record = {"config": target.config, "steps": steps, "minutes": round(minutes, 1)}
+            record |= {
+                key: result[key] for key in ("backend", "episodes", "mean_return", "ci95", "weights_sha256")
+            }
+            summary = f"Scores {with_interval(result)}{' on the simulator' if simulator else ''}."
+            pack(run, out / name, summary, record)
+        met = result["mean_return"] >= target.score and minutes <= target.minutes
+        cells = f"{steps:,}", f"{minutes:.1f}", with_interval(result), f"{target.score:,} in {target.minutes}"
+        table.row(name, *cells, met=met)
+    table.finish()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""A model that counts what lies in each direction from the player, and chooses a direction."""
+
+import math
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.errors import InputError, unknown_name
+from gameagents.limits import Natural, Positive, Range, Width
+from gameagents.models.features import Features
+from gameagents.models.fully_conv import VectorInputs
+from gameagents.models.layers import dense, initialized, runs_compiled
+from gameagents.models.marker import centres_of, marked_board
+from gameagents.models.pointing import PerFunction, heads_on, on_top, pixel_indices, ring
+from gameagents.models.sweeps import make_dial, sweep, sweep_compiled
+from gameagents.policy.places import Places
+from gameagents.specs import ActionSpec, ObservationSpec, Point, Vector
+
+_NEIGHBOURS = (-2, -1, 0, 1, 2)
+
+
+class Radar(nn.Module):
+    """All directions share their weights. docs/models.md explains the settings."""
+
+    probes: Tensor
+    neighbours: Tensor
+
+    def __init__(
+        self,
+        observation_spec: ObservationSpec,
+        action_spec: ActionSpec,
+        *,
+        entry: str | None = None,
+        marker: Natural = 1,
+        within: str | None = None,
+        directions: Annotated[int, Range(4, 64)] = 16,
+        rings: tuple[Positive, ...] = (2.5, 4.5, 6.5, 9.5, 14.5),
+        stride: Positive = 0.125,
+        width: Width = 32,
+        hidden: tuple[Width, ...] = (64,),
+    ) -> None:
+        super().__init__()
+        self._name, board = marked_board("radar", observation_spec, entry, marker)
+        self._marker = marker
+        names = [feature.name for feature in board.features]
+        if within is not None and within not in names:
+            raise InputError(f"radar.within: {unknown_name('layer', within, names)}")
+        self._dial = make_dial(board, None if within is None else names.index(within), directions, rings)
+        vectors = {name: item for name, item in observation_spec.items() if isinstance(item, Vector)}
+        self.entries = [self._name, *vectors]
+        self._directions = directions
+        for name, values in [
+            ("probes", ring(directions, stride * max(board.shape[1:]))),
+            (
+                "neighbours",
+                (torch.arange(directions)[:, None] + torch.tensor(_NEIGHBOURS)).flatten() % directions,
+            ),
+        ]:
+            self.register_buffer(name, values, persistent=False)
+        narrow = math.ceil(width / 2)
+        self.vectors = VectorInputs(vectors)
+        self.embed = initialized(nn.Linear(self._dial.rings * self._dial.levels, narrow))
+        self.compare = initialized(nn.Linear(len(_NEIGHBOURS) * narrow, width))
+        size = 2 * width + self.vectors.size
+        self.dense = dense(size, hidden)
+        self._grid = Point(board.height, board.width, over=self._name)
+        self._pointers = heads_on(self._grid, action_spec)
+        self.queries = nn.ModuleList(
+            PerFunction(action_spec, name, hidden[-1] if hidden else size, width + 1, 0.02)
+            for name in self._pointers
+        )
+
+    def forward(self, observation: Mapping[str, Tensor]) -> Features:
+        board = observation[self._name].float()
+        centre = centres_of(board, self._marker)
+        counts = (sweep_compiled if runs_compiled(board) else sweep)(board, centre.round().long(), self._dial)
+        first = self.embed(counts).relu_()
+        around = first.index_select(1, self.neighbours).unflatten(1, (self._directions, -1)).flatten(2)
+        keys = self.compare(around).relu_().float()
+        vector = self.dense(torch.cat([keys.mean(1), keys.amax(1), *self.vectors(observation)], 1))
+        pixels = pixel_indices(centre[:, :, None] + self.probes, self._grid)
+        pointers = {
+            name: partial(self._point, query, keys, pixels)
+            for name, query in zip(self._pointers, self.queries, strict=True)
+        }
+        return Features(vector, pointers=pointers)
+
+    def _point(
+        self, query: nn.Module, keys: Tensor, pixels: Tensor, vector: Tensor, function: Tensor | None
+    ) -> Places:
+        wanted, favour = query(vector, function).split([keys.shape[2], 1], 1)
+        scores = (keys * wanted[:, None]).sum(2) + favour
+        return Places(
+            pixels, scores, on_top(pixels, torch.ones_like(pixels, dtype=torch.bool)), self._grid.size
+        )

@@ -1,0 +1,111 @@
+"""Counts a board's cells by direction and distance from the player: in plain torch, and compiled."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from gameagents.specs import Layers
+
+_SCALAR_LEVELS = 5  # 0, and four equal ranges
+_MOST_CATEGORIES = 20
+_EVERYWHERE = -1
+
+
+class Dial(NamedTuple):
+    within: int
+    directions: int
+    rings: int
+    levels: int
+    """Of all the counted layers together."""
+    bins: np.ndarray
+    """For every offset that a cell can have from the centre: direction * rings + ring."""
+    layers: np.ndarray
+    firsts: np.ndarray
+    tops: np.ndarray
+    factors: np.ndarray
+    """For each counted layer: a value's level is first + min(ceil(value * factor), top)."""
+
+
+def make_dial(board: Layers, within: int | None, directions: int, rings: Sequence[float]) -> Dial:
+    y, x = np.ogrid[1 - board.height : board.height, 1 - board.width : board.width]
+    direction = np.rint(np.arctan2(y, x) * directions / (2 * math.pi)).astype(np.int64) % directions
+    layers = {index: layer for index, layer in enumerate(board.features) if index != within}
+    counts = np.array(
+        [
+            min(layer.scale, _MOST_CATEGORIES) if layer.categorical else _SCALAR_LEVELS
+            for layer in layers.values()
+        ],
+        np.int64,
+    )
+    factors = [1 if layer.categorical else (_SCALAR_LEVELS - 1) / layer.scale for layer in layers.values()]
+    return Dial(
+        within=_EVERYWHERE if within is None else within,
+        directions=directions,
+        rings=len(rings) + 1,
+        levels=int(counts.sum()),
+        bins=direction * (len(rings) + 1) + np.searchsorted(sorted(rings), np.hypot(y, x)),
+        layers=np.array(list(layers), np.int64),
+        firsts=counts.cumsum() - counts,
+        tops=counts - 1,
+        factors=np.array(factors, np.float32),
+    )
+
+
+def sweep(board: Tensor, centres: Tensor, dial: Dial) -> Tensor:
+    """log(1 + count), [batch, direction, ring * level]. `centres` are whole x and y, [batch, 2]."""
+    height, width = board.shape[2:]
+    bins, firsts, tops, factors = (
+        torch.from_numpy(values).to(board.device)
+        for values in (dial.bins, dial.firsts, dial.tops, dial.factors)
+    )
+    cells = board.flatten(2).float()
+    numbers = torch.arange(height * width, device=board.device)
+    places = torch.stack([numbers % width, numbers // width])
+    x, y = (places - centres[:, :, None]).unbind(1)
+    levels = (
+        (cells[:, dial.layers.tolist()] * factors[:, None]).ceil().long().clamp(min=0).minimum(tops[:, None])
+    )
+    slots = bins[y + height - 1, x + width - 1][:, None] * dial.levels + firsts[:, None] + levels
+    counted = (
+        torch.ones_like(cells[:, :1])
+        if dial.within == _EVERYWHERE
+        else (cells[:, dial.within, None] != 0).float()
+    )
+    counts = cells.new_zeros(board.shape[0], dial.directions * dial.rings * dial.levels)
+    counts = counts.scatter_add(1, slots.flatten(1), counted.expand_as(slots).flatten(1))
+    return counts.log1p().unflatten(1, (dial.directions, -1))
+
+
+def sweep_compiled(board: Tensor, centres: Tensor, dial: Dial) -> Tensor:
+    """Equal to `sweep`, for the CPU."""
+    counts = _sweep(board.float().contiguous().numpy(), centres.numpy(), dial)
+    return torch.from_numpy(counts).unflatten(1, (dial.directions, -1))
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _sweep(board: np.ndarray, centres: np.ndarray, dial: Dial) -> np.ndarray:
+    games, _, height, width = board.shape
+    bins, layers, firsts, tops, factors = dial.bins, dial.layers, dial.firsts, dial.tops, dial.factors
+    tally = np.zeros(dial.directions * dial.rings * dial.levels, np.uint32)
+    counts = np.empty((games, len(tally)), np.float32)
+    logarithms = np.empty(height * width + 1, np.float32)
+    for count in range(len(logarithms)):
+        logarithms[count] = math.log1p(count)
+    for game in range(games):
+        left, top = width - 1 - centres[game, 0], height - 1 - centres[game, 1]
+        for y in range(height):
+            for x in range(width):
+                if dial.within == _EVERYWHERE or board[game, dial.within, y, x] != 0:
+                    first = bins[top + y, left + x] * dial.levels
+                    for layer in range(len(layers)):
+                        value = np.float32(board[game, np.uint64(layers[layer]), y, x]) * factors[layer]
+                        level = min(max(int(np.ceil(value)), 0), tops[layer])
+                        tally[np.uint64(first + firsts[layer] + level)] += 1
+        for slot in range(len(tally)):
+            counts[game, slot], tally[slot] = logarithms[tally[slot]], 0
+    return counts
