@@ -30,7 +30,8 @@ _CACHE_LINE_BYTES = 128  # the longest in common use
 _BYTE, _WORD, _Vector = ir.IntType(8), ir.IntType(32), ir.VectorType
 _BOARD, _TWO_BOARDS = _Vector(_BYTE, CELLS), _Vector(_BYTE, 2 * CELLS)
 _DIGITS, _WORDS = _Vector(ir.IntType(16), 2 * SYMMETRIES), _Vector(_WORD, 8)
-_F, _U = np.float32, np.uint64
+_F = np.float32
+_U = np.uint64
 
 intrinsic: Any = numba.extending.intrinsic
 # Nothing is allocated, so the kernels do without reference counts, over which threads would fight.
@@ -328,9 +329,11 @@ def weigh_moves(table: np.ndarray, layout: np.ndarray, boards: np.ndarray) -> tu
 
 
 def _unshared(dtype: type, *shape: int, fill: float = 0) -> np.ndarray:
-    """An array with margins, so that it shares no cache line with another thread's."""
-    margin = _CACHE_LINE_BYTES // np.dtype(dtype).itemsize
-    return np.full(math.prod(shape) + 2 * margin, fill, dtype)[margin:-margin].reshape(shape)
+    """An array that starts a cache line, and shares none with another thread's."""
+    size = np.dtype(dtype).itemsize
+    padded: np.ndarray = np.full(math.prod(shape) + 2 * _CACHE_LINE_BYTES // size, fill, dtype)
+    start = -padded.ctypes.data % _CACHE_LINE_BYTES // size
+    return padded[start : start + math.prod(shape)].reshape(shape)
 
 
 def learn(
