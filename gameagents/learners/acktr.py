@@ -64,10 +64,12 @@ class ACKTR(A2C):
         for prefix, group in self._groups.items():
             gradients: list[Any] = [weight.grad for weight in group]
             # The step is v = rate * F^-1 g, so v'Fv = rate^2 * g'F^-1 g.
-            size = rate**2 * torch.stack([(natural[weight] * weight.grad).sum() for weight in group]).sum()
+            terms = [(natural[w] * gradient).sum() for w, gradient in zip(group, gradients, strict=True)]
+            size = rate**2 * torch.stack(terms).sum()
             scale = torch.where(size > clip, (clip / size).sqrt(), 1.0)
             for weight in group:
-                weight -= self._velocity[weight].lerp_(natural[weight] * (rate * scale), 1 - self.momentum)
+                step = natural[weight] * (rate * scale)
+                weight.sub_(self._velocity[weight].lerp_(step, 1 - self.momentum))
             norm = torch.nn.utils.get_total_norm(gradients)
             self.record({f"{prefix}grad_norm": norm, f"{prefix}step_scale": scale})
         self.record({"learning_rate": scale.new_tensor(rate)})

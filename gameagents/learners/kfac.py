@@ -156,7 +156,7 @@ class KFAC:
         """`trial` runs the network on any input, and gives a tensor that depends on all its outputs."""
         self._blocks = _find_blocks(network, trial, max_factor_size)
         covered = {weight for block in self._blocks.values() for weight in block.weights}
-        self._diagonals = {
+        self._diagonals: dict[Any, Tensor] = {
             weight: torch.zeros_like(weight)
             for weight in network.parameters()
             if weight.requires_grad and weight not in covered
@@ -211,10 +211,10 @@ class KFAC:
 
     def solve(self, damping: float) -> dict[Tensor, Tensor]:
         """By weight, its part of (F + damping * I)^-1 g, where g is in the weights' `grad`."""
-        solution = {
+        solution: dict[Tensor, Tensor] = {
             weight: weight.grad / (diagonal / self._samples.clamp(min=_TINY) + damping)
             for weight, diagonal in self._diagonals.items()
         }
         for block in self._blocks.values():
             solution.update(zip(block.weights, block.solve(damping), strict=True))
-        return solution  # type: ignore[return-value]
+        return solution

@@ -1,6 +1,7 @@
 """Natural gradients without the Fisher matrix itself. Vectors hold all the weights, one after another."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ def assign(weights: Sequence[Tensor], vector: Tensor) -> None:
         weight.copy_(part.view(weight.shape))
 
 
-def flat_gradient(scalar: Tensor, weights: Sequence[Tensor], **options: bool) -> Tensor:
+def flat_gradient(scalar: Tensor, weights: Sequence[Tensor], **options: Any) -> Tensor:
     return flattened(torch.autograd.grad(scalar, weights, materialize_grads=True, **options))
 
 

@@ -38,11 +38,11 @@ class TRPO(ActorCritic):
     rollout_steps: RolloutSteps = 32
     max_kl: Rate = 0.02
     cg_iterations: Count = 10
-    damping: Positive = 0.03
-    fisher_samples: Count | None = None
+    damping: Positive = 0.003
+    fisher_samples: Count | None = 1024
     line_search_steps: Count = 10
     line_search_shrink: Annotated[float, Range(0, 1, open_low=True)] = 0.8
-    critic_epochs: Count = 2
+    critic_epochs: Count = 4
     critic_minibatches: Count = 4
 
     def __post_init__(self) -> None:
@@ -68,7 +68,8 @@ class TRPO(ActorCritic):
     def _improve_policy(self, samples: Samples) -> None:
         parts, max_kl = self._parts(samples), rate_at(self.max_kl, self.progress)
         start = flattened(self._weights).detach()
-        gradient, before = torch.zeros_like(start), {}
+        gradient = torch.zeros_like(start)
+        before: Tensors = {}
         for part in parts:
             measures = self._measure(part)
             gradient += flat_gradient(measures["loss"], self._weights)

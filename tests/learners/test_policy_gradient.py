@@ -17,9 +17,12 @@ from gameagents.learners.whole_episodes import WholeEpisodes
 LEARNERS = ["acktr", "trpo", "vpg"]
 QUICK = {"learner.rollout_steps": 4, "acktr.plain_steps": 1, "acktr.refresh_every": 2}
 QUICK |= {"trpo.cg_iterations": 2, "trpo.critic_epochs": 1, "trpo.critic_minibatches": 2}
+QUICK |= {"vpg.batch_episodes": 2}
 TINY = {"run.model": "mlp", "mlp.hidden": [3], "run.threads": 1}
 FULLY_CONV = {"run.model": "fully_conv", "run.threads": 1}
 FULLY_CONV |= {"model.stride": 2, "model.channels": 4, "model.blocks": 1, "model.hidden": 8}
+PLACES = {"run.model": "radar", "run.threads": 1}
+PLACES |= {"model.directions": 4, "model.stride": 0.5, "model.width": 4, "model.hidden": [4]}
 
 
 def weights_of(module):
@@ -41,12 +44,12 @@ def test_conjugate_gradients_equal_a_direct_solve(size):
     assert not conjugate_gradients(matrix.mv, 0 * target, 5).any()
 
 
-@pytest.mark.parametrize("samples_at_once", [None, 2])
-def test_the_fisher_product_equals_that_of_the_explicit_matrix(session, samples_at_once):
+@pytest.mark.parametrize("model, samples_at_once", [(TINY, None), (TINY, 2), (PLACES, None)])
+def test_the_fisher_product_equals_that_of_the_explicit_matrix(session, model, samples_at_once):
     settings = {"errands.height": 1, "errands.width": 2, "trpo.samples_at_once": samples_at_once}
-    learner = session("errands", TINY | settings, learner="trpo", num_envs=1).learner
-    for head in learner.network.heads:
-        torch.nn.init.normal_(head.out.weight)
+    learner = session("errands", model | settings, learner="trpo", num_envs=1).learner
+    for weight in learner._weights:
+        torch.nn.init.normal_(weight, std=0.5)
     # Every action in one state, each weighted by its probability: the expectation itself.
     state = next_samples(learner, 1).inputs | {"legal": torch.tensor([[False, True, True, False]])}
     choices = torch.tensor([(1, 0, 0), (1, 1, 0), (2, 0, 0), (2, 0, 1), (2, 0, 2)])
@@ -69,7 +72,9 @@ def test_the_fisher_product_equals_that_of_the_explicit_matrix(session, samples_
     [
         ("errands", FULLY_CONV | {"trpo.fisher_samples": 8}),
         ("errands", TINY | {"network.core": "gru", "network.core_size": 4, "network.critic": "separate"}),
+        ("errands", PLACES),
         ("gym/Pendulum-v1", TINY | {"network.bounded_actions": "gaussian"}),
+        ("gym/Pendulum-v1", TINY | {"network.bounded_actions": "beta"}),
     ],
 )
 def test_trpo_improves_within_its_kl_limit_even_after_fitting_the_critic(session, game, settings):
@@ -141,18 +146,15 @@ def test_each_step_of_an_ended_episode_is_given_out_once(session, game, settings
     for _ in range(18):
         for _ in range(2):
             store.add(collector.collect(3))
-        lengths, ended, given = (
-            [each.length for each in opened.games().pop_episodes()],
-            store.ended,
-            store.pop(),
-        )
+        lengths = [each.length for each in opened.games().pop_episodes()]
+        ended, given = store.ended, store.pop()
         assert ended == len(lengths) and given.steps == sum(lengths)
         times = given.inputs["observation"][given.valid].flatten().tolist()
         assert sorted(times) == sorted(itertools.chain(*map(range, lengths)))
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_an_episode_that_is_cut_short_is_dropped(session, restart):
+def test_an_episode_that_is_cut_short_is_dropped(session, workdir, restart):
     settings = {"faulty.fault": "none" if restart else "crash", "faulty.once": "crashed"}
     opened = session("faulty", TINY | settings, num_envs=1)
     collector, store = Collector(opened.agent, opened.games()), WholeEpisodes()
@@ -161,11 +163,6 @@ def test_an_episode_that_is_cut_short_is_dropped(session, restart):
         opened.games().set_state(None, 3)
     store.add(collector.collect(7))
     assert store.pop().valid[:, 0].tolist() == [False] * 3 + [True] * 5 + [False] * 2
-
-
-@pytest.fixture(autouse=True)
-def _in_workdir(workdir):
-    """The faulty game leaves a file."""
 
 
 @pytest.mark.parametrize("baseline", ["none", "linear", "learned"])
@@ -237,10 +234,19 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, learner, 
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+def test_a_model_that_points_at_places_trains_every_weight(session, learner):
+    opened = session("errands", PLACES | QUICK | {"acktr.plain_steps": 0}, learner=learner, num_envs=8)
+    before = copy.deepcopy(opened.agent.network)
+    opened.learner.advance(0)
+    for old, new in zip(before.parameters(), opened.agent.network.parameters(), strict=True):
+        assert new.isfinite().all() and not torch.equal(old, new)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize("num_envs, reward", [(1, 0), (3, 1e7)])
 def test_degenerate_batches_give_finite_updates(session, learner, num_envs, reward):
     settings = {"learner.rollout_steps": 1, "counter.length": 1, "counter.reward": reward}
-    settings |= {"learner.normalize_returns": False, "vpg.baseline": "linear"}
+    settings |= {"learner.normalize_returns": False, "vpg.baseline": "linear", "vpg.batch_episodes": None}
     opened = session("counter", TINY | QUICK | settings, learner=learner, num_envs=num_envs)
     for _ in range(3):
         assert "grad_norm" in opened.learner.advance(0).metrics
