@@ -28,6 +28,7 @@ from gameagents.training.schedules import Linear, Piecewise, Rate, Schedule, rat
 UPDATES_AT_ONCE = 32
 """About so many make one `advance`."""
 _MOST_STEPS_AT_ONCE = 1024
+_NOISE_MOVES = 32  # the most that a game plays with one draw of parameter noise
 _ADAPT_EVERY = 4  # updates between changes of the units of value, which are too dear for each
 
 
@@ -44,7 +45,7 @@ class DQN(Algorithm):
     normalize_returns: bool = True
     double: bool = True
     dueling: bool = True
-    target_every_updates: Count = 50
+    target_every_updates: Count = 32
     target_share: Annotated[float, Range(0, 1, open_low=True)] = 1.0
     exploration: Literal["epsilon", "parameter_noise"] = "epsilon"
     epsilon: Fraction | Schedule = Piecewise(((0.0, 1.0), (0.2, 0.03)))  # noqa: RUF009 - it is frozen
@@ -67,7 +68,8 @@ class DQN(Algorithm):
         section = config.learner.name
         if isinstance(self.epsilon, Schedule) and all(getattr(config.run, name) is None for name in BUDGETS):
             raise InputError(
-                f"{section}.epsilon is a schedule, which stands still without a budget. Give --steps, or a number."
+                f"{section}.epsilon is a schedule, which stands still without a budget. "
+                "Give --steps or --minutes, or make it a number."
             )
         self.target = copy.deepcopy(self.network)
         self._noise = ParameterNoise(self.agent) if self.exploration == "parameter_noise" else None
@@ -97,10 +99,10 @@ class DQN(Algorithm):
     def advance(self, progress: float) -> Advance:
         first, epsilon = self._steps, rate_at(self.epsilon, progress)
         noise = self._noise if self._steps >= self.random_steps and self.memory.priorities.total else None
-        if noise is not None:
-            noise.renew(self.experience.inputs(self.memory.draw(self.batch_size)), epsilon)
         wanted = min(UPDATES_AT_ONCE * self.steps_per_update, _MOST_STEPS_AT_ONCE)
-        for _ in range(math.ceil(wanted / len(self._games.games))):
+        for move in range(math.ceil(wanted / len(self._games.games))):
+            if noise is not None and move % _NOISE_MOVES == 0:
+                noise.renew(self.experience.inputs(self.memory.draw(self.batch_size)), epsilon)
             steps = self._play(noise, 1.0 if self._steps < self.random_steps else 0.0 if noise else epsilon)
             self._steps += steps
             if self._steps >= self.random_steps:
@@ -192,7 +194,7 @@ class DQN(Algorithm):
         return self.experience.play(actions)
 
     def _shares(self, slots: np.ndarray, progress: float) -> Tensor:
-        """Of each slot in the loss: its importance weight, of which the batch's largest is 1, over the count."""
+        """Of each slot in the loss: its importance weight, scaled so that the largest is 1 / count."""
         priorities = self.memory.priorities.weights[slots]
         weights = (priorities.min() / priorities) ** rate_at(self.importance_exponent, progress)
         return self.agent.tensors({"shares": weights / len(slots)})["shares"]

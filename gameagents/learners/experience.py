@@ -93,7 +93,9 @@ class Experience:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.memory.set_state(state["memory"])
-        self._frames = {key: frames.to(self._agent.device) for key, frames in state["frames"].items()}
+        for key, frames in state["frames"].items():
+            if len(frames) == self._games.batch.size:  # else the games start afresh
+                self._frames[key] = frames.to(self._agent.device)
 
     def _stored(self, observation: Arrays) -> Arrays:
         read = {key: observation[key] for key in self._agent.input_keys}
@@ -126,7 +128,8 @@ class Experience:
             demonstrations = f" and {kept:,} of demonstrations" if kept else ""
             raise InputError(
                 f"{setting}: {size:,} steps{demonstrations}, of {bytes_a_slot:,} bytes each, take "
-                f"{needed / 1e9:,.1f} GB, and {COPIES_WHEN_SAVING} times that while they are saved. This machine "
-                f"has {available / 1e9:,.1f} GB, enough for {available // COPIES_WHEN_SAVING // bytes_a_slot:,} in all."
+                f"{needed / 1e9:,.1f} GB, and {COPIES_WHEN_SAVING} times that while they are saved. "
+                f"This machine has {available / 1e9:,.1f} GB, enough for "
+                f"{available // COPIES_WHEN_SAVING // bytes_a_slot:,} steps in all."
             )
         return size

@@ -140,7 +140,8 @@ class ReplayMemory:
             setattr(self, f"_{name}", state[name])
 
     def _columns(self) -> list[Arrays]:
-        links = {"previous": self._previous, "next": self._next, "reward": self._reward, "carry": self._carry}
+        links: Arrays = {"previous": self._previous, "next": self._next}
+        links |= {"reward": self._reward, "carry": self._carry}
         return [self.observations, self.actions, links]
 
     def _append(self, observation: Arrays) -> np.ndarray:

@@ -107,7 +107,7 @@ class QAgent(PolicyAgent):
         for name in policy.spec.heads:
             if type(policy.head(name, actions)) not in (Categorical, Bernoulli):
                 raise InputError(
-                    f"run.model: {self.config.model.name} gives the head {name!r} a distribution of its own, and "
-                    f"{self.config.learner.name} needs a value for each choice. Use a model such as "
+                    f"run.model: {self.config.model.name} gives the head {name!r} a distribution of its own, "
+                    f"and {self.config.learner.name} needs a value for each choice. Use a model such as "
                     "fully_conv, or a policy-gradient learner."
                 )

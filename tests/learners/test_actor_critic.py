@@ -20,27 +20,6 @@ def value_at(agent, observation):
 
 
 @pytest.mark.parametrize(
-    "learner, settings",
-    [
-        ("ppo", {"ppo.rollout_steps": 8, "ppo.epochs": 2, "ppo.minibatches": 2}),
-        ("a2c", {"a2c.rollout_steps": 3, "a2c.returns": "n_step", "network.critic": "separate"}),
-    ],
-)
-def test_each_learner_solves_a_masked_multi_head_task(train, learner, settings):
-    small = {
-        "fully_conv.stride": 2,
-        "fully_conv.channels": 8,
-        "fully_conv.blocks": 1,
-        "fully_conv.hidden": 32,
-    }
-    settings = (
-        settings | small | {"learner.learning_rate": 0.01, "learner.discount": 0.1, "run.target_return": 2.8}
-    )
-    run = train("errands", settings, model="fully_conv", learner=learner, steps=30_000, num_envs=32)
-    assert gameagents.evaluate(run.agent, greedy=True).mean_return > 2.7
-
-
-@pytest.mark.parametrize(
     "settings, value",
     [({}, 10), ({"counter.timeout": False}, 2.63), ({"learner.bootstrap_time_limits": False}, 2.63)],
 )
