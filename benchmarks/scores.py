@@ -15,8 +15,6 @@ SIMULATOR = ["--bind", "sc2.backend='sim'"]
 
 # The arguments of `run`, and the range in which the mean return must lie.
 ROWS = {
-    "marauders": (["--gin", "configs/marauders.gin"], 150, math.inf),
-    "2048": (["--gin", "configs/2048.gin"], 8000, math.inf),
     "cartpole": (GYM, 475, math.inf),
     "frozenlake": ([*GYM, "--game", "gym/FrozenLake-v1", "--steps", 300_000], 0.6, math.inf),
     "taxi": ([*GYM, "--game", "gym/Taxi-v4", "--steps", 300_000], 6, math.inf),

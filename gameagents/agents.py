@@ -64,6 +64,7 @@ class Agent(ABC):
         self.config = config
         self.name = "agent"
         self._solo_players: dict[bool, Player] = {}
+        self._held_actions: list[Arrays] = []
 
     @abstractmethod
     def player(self, games: int, greedy: bool = False) -> Player:
@@ -111,6 +112,7 @@ class Agent(ABC):
         """Give the action for one observation of the game's Gymnasium environment.
 
         `info` is needed only where the mask is not in the observation; it is read from "action_mask".
+        An agent that was trained with `env.action_repeat` holds each action for as many calls.
         """
         mask = None
         if self.interface.mask_is_outside:
@@ -128,8 +130,11 @@ class Agent(ABC):
             ) from None
         if greedy not in self._solo_players:
             self._solo_players = {greedy: self.player(1, greedy)}
-        return self.interface.actions(self._solo_players[greedy].act(np.zeros(1, np.int64), arrays))[0]
+        if not (self._held_actions and self.interface.is_legal(arrays, self._held_actions[0]).all()):
+            chosen = self._solo_players[greedy].act(np.zeros(1, np.int64), arrays)
+            self._held_actions = [chosen] * self.config.env.action_repeat
+        return self.interface.actions(self._held_actions.pop())[0]
 
     def reset(self) -> None:
         """Tell `act` that a new episode begins."""
-        self._solo_players = {}
+        self._solo_players, self._held_actions = {}, []

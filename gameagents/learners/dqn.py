@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 
 from gameagents.config.job import BUDGETS
-from gameagents.envs.batch import put, take
+from gameagents.envs.batch import take
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
+from gameagents.learners.detours import Detours
 from gameagents.learners.experience import Experience
 from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.parameter_noise import ParameterNoise
 from gameagents.limits import Count, Fraction, Natural, Positive, Range
 from gameagents.policy.agent import to_arrays
-from gameagents.policy.baselines import RandomAgent
 from gameagents.policy.policy import Tensors
 from gameagents.policy.q_agent import ActionValues, QAgent
 from gameagents.training.schedules import Linear, Piecewise, Rate, Schedule, rate_at
@@ -49,6 +49,7 @@ class DQN(Algorithm):
     target_share: Annotated[float, Range(0, 1, open_low=True)] = 1.0
     exploration: Literal["epsilon", "parameter_noise"] = "epsilon"
     epsilon: Fraction | Schedule = Piecewise(((0.0, 1.0), (0.2, 0.03)))  # noqa: RUF009 - it is frozen
+    hold_steps: Annotated[int, Range(1, 1000)] = 1
     random_steps: Natural = 1000
     memory_steps: Count | None = None
     replay: Literal["uniform", "prioritized"] = "prioritized"
@@ -78,7 +79,7 @@ class DQN(Algorithm):
             trained, self.optimizer, self.optimizer_options, self.max_grad_norm, section
         )
         self._games = self.context.games()
-        self._random = RandomAgent(self.agent.interface, config).player(self._games.batch.size)
+        self._detours = Detours(self.agent, self._games, self.hold_steps)
         self.experience = Experience(
             self.agent,
             self._games,
@@ -169,6 +170,7 @@ class DQN(Algorithm):
     def get_state(self) -> dict[str, Any]:
         return {
             "experience": self.experience.get_state(),
+            "detours": self._detours.get_state(),
             "optimizer": self._optimizer.get_state(),
             "target": self.target.state_dict(),
             "counts": [self.updates, self._steps, self._updates_due],
@@ -177,6 +179,7 @@ class DQN(Algorithm):
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.experience.set_state(state["experience"])
+        self._detours.set_state(state["detours"])
         self._optimizer.set_state(state["optimizer"])
         self.target.load_state_dict(state["target"])
         self.updates, self._steps, self._updates_due = state["counts"]
@@ -187,10 +190,7 @@ class DQN(Algorithm):
     def _play(self, noise: ParameterNoise | None, random_share: float) -> int:
         network = self.network if noise is None else noise.network
         actions = to_arrays(self.agent.choose(network(self.experience.look()).policy))
-        straying = np.flatnonzero(torch.rand(len(self._games.games)).numpy() < random_share)
-        if len(straying):
-            masks = {key: self._games.observation[key][straying] for key in self.agent.interface.mask_shapes}
-            put(actions, straying, self._random.act(straying, masks))
+        self._detours.override(actions, random_share)
         return self.experience.play(actions)
 
     def _shares(self, slots: np.ndarray, progress: float) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gameagents.errors import InputError, unknown_name
-from gameagents.limits import Positive, Range, Width
+from gameagents.limits import Count, Positive, Range, Width
 from gameagents.models.features import Features
 from gameagents.models.fully_conv import VectorInputs
 from gameagents.models.graph import GEOMETRY, GROUPS, NO_COLUMN, RELATIONS, Graph, Layout, PaddedGraph
@@ -41,11 +41,12 @@ class UnitGraph(nn.Module):
         stride: Positive = 0.2,
         reach: Positive = 0.25,
         berth: Positive = 0.07,
+        ground_choices: Count = 1,
     ) -> None:
         super().__init__()
         self._name, entry, self._grid = _pointed_set(observation_spec, action_spec)
         vectors = {name: item for name, item in observation_spec.items() if isinstance(item, Vector)}
-        self.entries = [self._name, *vectors]
+        self.entries, self._ground_choices = [self._name, *vectors], ground_choices
         names, read = [feature.name for feature in entry.features], _scalar_columns(entry, columns)
         side, kinds = max(self._grid.width, self._grid.height), tuple(dict.fromkeys(kinds))
         self._layout = Layout(
@@ -100,7 +101,8 @@ class UnitGraph(nn.Module):
     ) -> Places:
         """The query's last number favours all the nodes over the open ground."""
         wanted, favour = query(vector, function).split([keys.shape[-1], 1], 1)
-        return Places(graph.pixels, graph.match(keys, wanted) + favour, graph.valid, self._grid.size)
+        scores = graph.match(keys, wanted) + favour
+        return Places(graph.pixels, scores, graph.valid, self._grid.size, self._ground_choices)
 
 
 class _Margins(nn.Module):

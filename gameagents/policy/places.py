@@ -17,9 +17,11 @@ class Places(Categorical):
     No two valid places may share a pixel.
     """
 
-    def __init__(self, places: Tensor, scores: Tensor, valid: Tensor, size: int) -> None:
+    def __init__(
+        self, places: Tensor, scores: Tensor, valid: Tensor, size: int, ground_choices: int = 1
+    ) -> None:
         self.mask = None
-        self._size = size
+        self._size, self._ground_choices = size, ground_choices
         self._places = places
         self._scores = torch.where(valid, scores, MASKED_LOGIT)
         self._choice = Categorical(functional.pad(self._scores, (1, 0)))
@@ -37,8 +39,11 @@ class Places(Categorical):
         return torch.where(self._places == action[:, None], self._boosts, 0.0).sum(1) + self._log_ground
 
     def entropy(self) -> Tensor:
-        """Of the choice, in which all the ground is one. A bonus for each pixel would favour aimless clicks."""
-        return self._choice.entropy()
+        """With the ground as `ground_choices` choices. A bonus for each pixel favours aimless clicks."""
+        entropy = self._choice.entropy()
+        if self._ground_choices == 1:
+            return entropy
+        return entropy.add(self._choice.probs[:, 0], alpha=math.log(self._ground_choices))
 
     @cached_property
     def _log_ground(self) -> Tensor:

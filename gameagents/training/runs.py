@@ -122,6 +122,7 @@ def resume(
         with open_session(config, resuming=checkpoint is not None) as session:
             if latest is not None and checkpoint is not None:
                 session.restore(checkpoint, latest)
+            del checkpoint  # which may hold a whole replay memory
             return _carry_out(session, folder, {**record, "resumed": _now()}, callbacks, progress)
 
 

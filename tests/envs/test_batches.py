@@ -70,6 +70,14 @@ def test_action_repeat_stops_when_the_action_is_no_longer_legal():
     assert score("recall", {"env.action_repeat": 10}).lengths == [2] * 4
 
 
+def test_act_holds_an_action_as_training_does_while_it_is_legal():
+    agent = gameagents.load("random", game="2048", settings={"env.action_repeat": 3})
+    board = np.zeros((4, 4), np.uint8)
+    moves = np.reshape([agent.act({"board": board, "action_mask": np.ones(4)}) for _ in range(90)], (30, 3))
+    assert (moves == moves[:, :1]).all() and len(set(moves[:, 0])) > 1
+    assert [agent.act({"board": board, "action_mask": mask}) for mask in np.eye(4)] == [0, 1, 2, 3]
+
+
 def test_the_step_limit_truncates(session):
     games = session("counter", {"env.max_episode_steps": 2}, num_envs=1).games()
     steps = [games.step({"action": np.zeros(1, int)}) for _ in range(4)]

@@ -11,6 +11,7 @@ import torch
 import gameagents
 import toy_games
 from gameagents.envs.batch import take
+from gameagents.learners.detours import Detours
 from gameagents.models.network import Output
 from gameagents.policy.distributions import Bernoulli
 from gameagents.policy.policy import Policy, usage_table
@@ -185,6 +186,7 @@ def test_parameter_noise_settles_on_changing_the_wanted_share_of_actions(session
     "learner, stop, settings",
     [
         ("dqn", 2, {"dqn.exploration": "parameter_noise", "dqn.steps_per_update": 7}),
+        ("dqn", 2, {"dqn.hold_steps": 3}),
         ("dqn", 2, {"dqn.replay": "uniform", "preprocess.entries": {"screen": [StackFrames(frames=2)]}}),
         ("dqfd", 1, {}),  # in pre-training
         ("dqfd", 4, {}),
@@ -199,6 +201,21 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, demos, le
     resumed = gameagents.resume(broken, plugins=[toy_games], progress=False)
     assert broken.steps < resumed.steps
     np.testing.assert_equal(resumed.agent.weights(), unbroken.agent.weights())
+
+
+def test_random_actions_are_held_and_still_make_up_their_share(session):
+    opened = session("counter", {"counter.length": 1000}, num_envs=50)
+    games, chosen = opened.games(), []
+    detours = Detours(opened.agent, games, longest=7)
+    for _ in range(150):
+        actions = {"action": np.zeros(50, np.int64)}
+        detours.override(actions, 0.4)
+        games.step(actions)
+        chosen.append(actions["action"])
+    chosen = np.array(chosen)
+    # Half the random actions are 1. One in four of their steps ends a detour, and few others follow at once.
+    assert chosen.mean() == pytest.approx(0.2, abs=0.03)
+    assert chosen[1:][chosen[:-1] == 1].mean() == pytest.approx(0.77, abs=0.04)
 
 
 def test_a_run_does_not_resume_on_other_demonstrations(train, demos):

@@ -69,6 +69,8 @@ def test_places_equal_the_dense_distribution_that_they_stand_for():
     torch.testing.assert_close(draws.bincount() / len(draws), expected[0], atol=0.015, rtol=0)
     choices = torch.cat([torch.zeros(1), scores[0, 1:]]).softmax(0)
     assert places.entropy().tolist() == pytest.approx([-(choices * choices.log()).sum().item(), 0])
+    split = torch.cat([choices[:1].expand(4) / 4, choices[1:]])
+    assert Places(pixels, scores, valid, 6, 4).entropy()[0] == pytest.approx(-(split * split.log()).sum())
 
 
 @pytest.mark.parametrize("width", [3, 8, 19])

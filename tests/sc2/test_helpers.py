@@ -71,16 +71,28 @@ def test_covered_units_are_passed_over_and_structures_are_clicked_where_they_sho
     assert click("select_next_barracks", (BARRACKS, 1, 5, 5, 0, 99), (BARRACKS, 4, 9, 9, 0, 100)) is None
 
 
+def test_a_worker_that_is_not_mining_is_no_miner():
+    env = make_env("CollectMineralsAndGas", backend="sim", functions=["no_op", "select_next_miner"])
+    assert env.reset(seed=0)[0]["action_mask"].tolist() == [1, 0]
+    units = np.zeros((80, 16), np.int16)
+    builds, returns = (
+        actions.RAW_FUNCTIONS[name].id for name in ("Build_Barracks_pt", "Harvest_Return_SCV_quick")
+    )
+    units[:2, [0, 1, 2, 3, 7, 12]] = [(SCV.id, 1, 5, 5, 100, builds), (SCV.id, 1, 9, 7, 100, returns)]
+    resolve = make_resolver("CollectMineralsAndGas", backend="sim", functions=["no_op", "select_next_miner"])
+    assert resolve({"units": units, "action_mask": np.ones(2)}, {"function": 1})["screen"].tolist() == [9, 7]
+
+
 def test_a_batch_with_helpers_plays_as_the_resolved_calls_do():
     functions = [*FUNCTIONS, "Harvest_Gather_screen", "Train_SCV_quick"]
     helped = make_vector_env("BuildMarines", num_envs=6, backend="sim", functions=functions)
     plain = make_vector_env("BuildMarines", num_envs=6, backend="sim", functions="all")
     resolve = make_resolver("BuildMarines", backend="sim", functions=functions)
     (observation, _), _ = helped.reset(seed=0), plain.reset(seed=0)
-    assert observation["action_mask"][0, :6].tolist() == [1, 1, 1, 1, 0, 0]
+    assert observation["action_mask"][0, :7].tolist() == [1, 1, 1, 1, 1, 0, 0]
     generator, used = np.random.default_rng(0), set()
     for step in range(60):
-        chosen = [random_action(helped.single_action_space, np.ones(8), generator) for _ in range(6)]
+        chosen = [random_action(helped.single_action_space, np.ones(9), generator) for _ in range(6)]
         rows = [{key: value[game] for key, value in observation.items()} for game in range(6)]
         calls = batch_of(list(map(resolve, rows, chosen)))
         used |= set(calls["function_id"].tolist())

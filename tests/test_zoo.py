@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import gameagents
+from gameagents.config.job import configure
+from gameagents.registry import Registry
+
+ZOO = Registry().zoo()
+
+
+def test_the_zoo_is_listed_whole_and_is_small(cli):
+    listed = {item["name"]: item["description"] for item in cli("list", "--json").json["zoo"]}
+    assert len(listed) == 9 and "simulator" in listed["zoo/DefeatRoaches"]
+    assert sum(file.stat().st_size for path in ZOO.values() for file in path.parent.iterdir()) < 10e6
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_an_agent_comes_from_its_shipped_config_and_still_plays_well(workdir, name):
+    agent, record = gameagents.load(name), json.loads(ZOO[name].with_name("score.json").read_text())
+    pinned = {"run.device": "cpu"} | ({"sc2.backend": "sim"} if record["backend"] else {})
+    for gin in (record["config"], ZOO[name].with_name("config.gin")):
+        assert configure(Registry(), gin, settings=pinned).values == agent.config.values
+    # The first stretch of the longest games shows as much as all of it would.
+    limit = {"zoo/2048": 400, "zoo/BuildMarines": 700, "zoo/CollectMineralsAndGas": 150}.get(name)
+    settings = {"env.max_episode_steps": limit}
+    result = gameagents.evaluate(agent, 8, settings=settings)
+    assert result.weights_sha256 == record["weights_sha256"]
+    if limit is None:
+        assert result.mean_return > record["mean_return"] / 3
+    else:
+        random = gameagents.load("random", game=agent.game, settings=settings)
+        assert result.mean_return > 1.5 * gameagents.evaluate(random, 8).mean_return
+
+
+def test_a_run_can_start_from_the_zoo_and_a_folder_of_that_name_wins(train, cli):
+    shipped = gameagents.load("zoo/2048").weights()
+    train("2048", {"start.agent": "zoo/2048", "learner.learning_rate": 0}, out="run")
+    started = gameagents.load("run").weights()
+    assert (started["network.actor.trunk.out.weight"] == shipped["network.actor.trunk.out.weight"]).all()
+    train("marauders", out=Path("zoo/2048"))
+    assert gameagents.load("zoo/2048").game == "marauders"
+    refused = cli("eval", "zoo/DefeatRoach")
+    assert refused.status == 2 and "Did you mean 'zoo/DefeatRoaches'" in refused.err
