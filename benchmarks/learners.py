@@ -49,7 +49,6 @@ CELLS = {
     "trpo/CartPole": Cell("500 (100k)", 100_000),
     "vpg/CartPole": Cell("", 500_000),
     "dqn/CartPole": Cell("500 (50k)", 50_000),
-    "ppo/Pendulum": Cell("-172 (100k)"),
     "trpo/Pendulum": Cell("-175 (100k)"),
     "acktr/Pendulum": Cell("-214 (2M)"),
     "dqn/MountainCar": Cell(),
