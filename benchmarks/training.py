@@ -53,6 +53,7 @@ def ours(game, settings, seed, threads, target=None):
         | {
             "learning_rate": Linear(settings.learning_rate),
             "compiled": True,
+            "reward_clip": None,
             "clip": Linear(0.2) if settings.clip_decays else 0.2,
         },
         "mlp": {"hidden": settings.hidden, "activation": settings.activation},

@@ -111,6 +111,7 @@ def test_opponents_that_cannot_play_are_refused(train):
 def test_a_recurrent_agent_solves_a_masked_memory_task_and_a_plain_one_cannot(train):
     settings = {
         "ppo.learning_rate": 0.01,
+        "ppo.entropy_weight": 0.05,  # with less, some seeds give up on one of the three cues
         "ppo.rollout_steps": 8,
         "ppo.minibatches": 1,
         "network.core_size": 32,

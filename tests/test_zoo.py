@@ -21,7 +21,9 @@ def test_an_agent_comes_from_its_shipped_config_and_still_plays_well(workdir, na
     agent, record = gameagents.load(name), json.loads(ZOO[name].with_name("score.json").read_text())
     pinned = {"run.device": "cpu"} | ({"sc2.backend": "sim"} if record["backend"] else {})
     for gin in (record["config"], ZOO[name].with_name("config.gin")):
-        assert configure(Registry(), gin, settings=pinned).values == agent.config.values
+        config = configure(Registry(), gin, settings=pinned)
+        assert config.launch.settings == agent.config.launch.settings  # with the map's defaults filled in
+        assert config.values | {"sc2": None} == agent.config.values | {"sc2": None}
     # The first stretch of the longest games shows as much as all of it would.
     limit = {"zoo/2048": 400, "zoo/BuildMarines": 700, "zoo/CollectMineralsAndGas": 150}.get(name)
     settings = {"env.max_episode_steps": limit}

@@ -109,7 +109,10 @@ class Trail(Step):
         names = [feature.name for feature in entry.features]
         if self.layer is not None and self.layer not in names:
             raise InputError(f"trail.layer: {unknown_name('layer', self.layer, names)}")
-        return _Trailer(entry, names.index(self.layer or names[0]), self.value, self.steps)
+        index = names.index(self.layer or names[0])
+        if (layer := entry.features[index]).categorical and not 0 <= self.value < layer.scale:
+            raise InputError(f"trail.value: layer {layer.name!r} never holds {self.value}")
+        return _Trailer(entry, index, self.value, self.steps)
 
 
 @dataclass(frozen=True, kw_only=True)

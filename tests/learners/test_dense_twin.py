@@ -51,7 +51,7 @@ def test_a_second_thread_changes_nothing(train, monkeypatch):
 
 
 def test_the_twin_acts_by_the_networks_policy(session):
-    opened = session("2048", COMPILED, num_envs=8)
+    opened = session("2048", COMPILED, model="mlp", num_envs=8)
     opened.learner.advance(0)
     observation = opened.agent.tensors(opened.games().observation)
     opened.learner._collector.collect(1)

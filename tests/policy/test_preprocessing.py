@@ -66,3 +66,5 @@ def test_a_trail_fades_from_where_the_value_last_stood():
         assert output["x"][0, :2, 0].tolist() == [[2, 2, 2], sides]
         trails.append(output["x"][0, 2, 0].tolist())
     assert trails == [[3, 0, 0], [2, 3, 0], [1, 2, 0], [0, 1, 0], [0, 3, 0]]
+    with pytest.raises(gameagents.InputError, match="'side' never holds 3"):
+        Trail(layer="side", value=3).build(board)
