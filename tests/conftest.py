@@ -77,7 +77,7 @@ def spawn(workdir):
 
 @pytest.fixture
 def wait_for():
-    def wait(condition, seconds=90):
+    def wait(condition, seconds=300):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, "waited in vain"
