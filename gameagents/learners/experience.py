@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from gameagents.envs.batch import blank_observations, take
 from gameagents.envs.interface import Arrays
@@ -52,7 +51,7 @@ class Experience:
 
     def look(self) -> Tensors:
         """The network's inputs in the games. Call it once before each `play`."""
-        frames = self._wiped(self._frames, self._games.starts)
+        frames = self._agent.wiped(self._frames, self._games.starts)
         inputs, self._frames = self._agent.perceive(
             self._agent.tensors(self._games.observation), frames, True
         )
@@ -84,7 +83,7 @@ class Experience:
         for earlier, starts in self.memory.trail(slots):
             stored = agent.tensors(take(self.memory.observations, earlier))
             inputs, frames = agent.preprocessor(
-                stored, self._wiped(frames, starts), learn and earlier is slots, shrunk=True
+                stored, agent.wiped(frames, starts), learn and earlier is slots, shrunk=True
             )
         return inputs
 
@@ -106,12 +105,6 @@ class Experience:
 
     def _clipped(self, reward: np.ndarray) -> np.ndarray:
         return reward.clip(-self._reward_clip, self._reward_clip)
-
-    def _wiped(self, frames: Tensors, starts: np.ndarray) -> Tensors:
-        if not frames:
-            return frames
-        rows = torch.from_numpy(np.flatnonzero(starts)).to(self._agent.device)
-        return {key: stack.index_fill(0, rows, 0) for key, stack in frames.items()}
 
     def _checked_size(self, size: int | None, kept: int, bytes_a_slot: int, history: int) -> int:
         setting, games = f"{self._agent.config.learner.name}.memory_steps", self._games.batch.size

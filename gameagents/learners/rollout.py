@@ -134,12 +134,7 @@ class Collector:
                 self._memory[key] = tensor.to(self._agent.device)
 
     def _fresh_memory(self) -> Tensors:
-        """The memory, wiped for the games that start an episode."""
-        starts = np.flatnonzero(self._games.starts) if self._memory else ()
-        if not len(starts):
-            return self._memory
-        rows = torch.from_numpy(starts).to(self._agent.device)
-        return {key: tensor.index_fill(0, rows, 0) for key, tensor in self._memory.items()}
+        return self._agent.wiped(self._memory, self._games.starts)
 
 
 def _stack(steps: Sequence[Tensors]) -> Tensors:

@@ -38,20 +38,22 @@ def heads_on(grid: Point, spec: ActionSpec) -> list[str]:
     ]
 
 
-class PerFunction(nn.Module):
-    """A linear layer of its own for each function that uses a head, as moving and attacking aim apart."""
+class Query(nn.Module):
+    """What a head looks for in the places' keys. Each function has its own, as moves and attacks differ."""
 
     slots: Tensor
 
-    def __init__(self, spec: ActionSpec, head: str, size: int, outputs: int, gain: float) -> None:
+    def __init__(self, spec: ActionSpec, head: str, size: int, width: int) -> None:
         super().__init__()
         users = torch.tensor(spec.users(head) or [True])
         self.register_buffer("slots", (users.cumsum(0) - 1).clamp(min=0), persistent=False)
-        self._outputs = outputs
-        self.out = initialized(nn.Linear(size, max(int(users.sum()), 1) * outputs), gain)
+        self._width = width
+        self.out = initialized(nn.Linear(size, max(int(users.sum()), 1) * (width + 1)), 0.02)
 
-    def forward(self, vector: Tensor, function: Tensor | None) -> Tensor:
-        every = self.out(vector).unflatten(1, (-1, self._outputs))
-        if function is None or every.shape[1] == 1:
-            return every[:, 0]
-        return every.gather(1, self.slots[function][:, None, None].expand(-1, 1, self._outputs)).squeeze(1)
+    def forward(self, vector: Tensor, function: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The query, [batch, width], and how far all places are favoured over open ground, [batch, 1]."""
+        every = self.out(vector).unflatten(1, (-1, self._width + 1))
+        if function is not None and every.shape[1] > 1:
+            every = every.gather(1, self.slots[function][:, None, None].expand(-1, 1, self._width + 1))
+        wanted, favour = every[:, 0].split([self._width, 1], 1)
+        return wanted, favour

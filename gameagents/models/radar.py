@@ -14,7 +14,7 @@ from gameagents.models.features import Features
 from gameagents.models.fully_conv import VectorInputs
 from gameagents.models.layers import dense, initialized, runs_compiled
 from gameagents.models.marker import centres_of, marked_board
-from gameagents.models.pointing import PerFunction, heads_on, on_top, pixel_indices, ring
+from gameagents.models.pointing import Query, heads_on, on_top, pixel_indices, ring
 from gameagents.models.sweeps import make_dial, sweep, sweep_compiled
 from gameagents.policy.places import Places
 from gameagents.specs import ActionSpec, ObservationSpec, Point, Vector
@@ -69,8 +69,7 @@ class Radar(nn.Module):
         self._grid = Point(board.height, board.width, over=self._name)
         self._pointers = heads_on(self._grid, action_spec)
         self.queries = nn.ModuleList(
-            PerFunction(action_spec, name, hidden[-1] if hidden else size, width + 1, 0.02)
-            for name in self._pointers
+            Query(action_spec, name, hidden[-1] if hidden else size, width) for name in self._pointers
         )
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
@@ -91,7 +90,7 @@ class Radar(nn.Module):
     def _point(
         self, query: nn.Module, keys: Tensor, pixels: Tensor, vector: Tensor, function: Tensor | None
     ) -> Places:
-        wanted, favour = query(vector, function).split([keys.shape[2], 1], 1)
+        wanted, favour = query(vector, function)
         scores = (keys * wanted[:, None]).sum(2) + favour
         return Places(
             pixels, scores, on_top(pixels, torch.ones_like(pixels, dtype=torch.bool)), self._grid.size

@@ -16,7 +16,7 @@ from gameagents.models.fully_conv import VectorInputs
 from gameagents.models.graph import GEOMETRY, GROUPS, NO_COLUMN, RELATIONS, Graph, Layout, PaddedGraph
 from gameagents.models.layers import dense, initialized, runs_compiled
 from gameagents.models.packed_graph import PackedGraph
-from gameagents.models.pointing import PerFunction, heads_on, ring
+from gameagents.models.pointing import Query, heads_on, ring
 from gameagents.policy.places import Places
 from gameagents.specs import ActionSpec, Entities, ObservationSpec, Point, Vector
 
@@ -75,8 +75,7 @@ class UnitGraph(nn.Module):
         self.dense = dense(size, hidden)
         self._pointers = heads_on(self._grid, action_spec)
         self.queries = nn.ModuleList(
-            PerFunction(action_spec, name, hidden[-1] if hidden else size, width + 1, 0.02)
-            for name in self._pointers
+            Query(action_spec, name, hidden[-1] if hidden else size, width) for name in self._pointers
         )
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
@@ -99,8 +98,7 @@ class UnitGraph(nn.Module):
     def _point(
         self, query: nn.Module, graph: Graph, keys: Tensor, vector: Tensor, function: Tensor | None
     ) -> Places:
-        """The query's last number favours all the nodes over the open ground."""
-        wanted, favour = query(vector, function).split([keys.shape[-1], 1], 1)
+        wanted, favour = query(vector, function)
         scores = graph.match(keys, wanted) + favour
         return Places(graph.pixels, scores, graph.valid, self._grid.size, self._ground_choices)
 

@@ -89,6 +89,13 @@ class PolicyAgent(Agent):
             shapes[CORE] = (self.network.state_size,)
         return {key: torch.zeros(games, *shape, device=self.device) for key, shape in shapes.items()}
 
+    def wiped(self, memory: Tensors, starts: np.ndarray) -> Tensors:
+        """The memory, blank for the games that start an episode."""
+        if not (memory and starts.any()):
+            return memory
+        rows = torch.from_numpy(np.flatnonzero(starts)).to(self.device)
+        return {key: tensor.index_fill(0, rows, 0) for key, tensor in memory.items()}
+
     def tensors(self, arrays: Arrays) -> Tensors:
         tensors = {
             key: torch.from_numpy(array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array)
