@@ -32,7 +32,14 @@ def named(**values: Any) -> list[Binding]:
 def configure(
     registry: Registry, gin: GinFiles = (), settings: Settings | None = None, **flags: Any
 ) -> Config:
-    """Resolve a new run. Where no file chooses a game, the game's own config comes first."""
+    """Resolve a new run."""
+    return Config(layer(registry, gin, settings, **flags), registry)
+
+
+def layer(
+    registry: Registry, gin: GinFiles = (), settings: Settings | None = None, **flags: Any
+) -> list[Binding]:
+    """All bindings, weakest first. Where no file chooses a game, the game's own config comes first."""
     reader = GinReader(registry.configs())
     files = [gin] if isinstance(gin, str | os.PathLike) else gin
     from_files = [binding for file in files for binding in reader.read_file(Path(file))]
@@ -45,4 +52,4 @@ def configure(
     # Someone who asks for ten minutes does not expect the file's step budget to end the run sooner.
     if any(flags.get(budget) is not None for budget in BUDGETS):
         from_files += [Binding("run", budget, None, "the command line") for budget in BUDGETS]
-    return Config([*from_files, *overrides], registry)
+    return [*from_files, *overrides]
