@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Agent", "Assessment", "Player"]
 
+Prefix = str | tuple[str, ...]
+"""The start of some weights' names, or several, as `str.startswith` takes them."""
+
 
 class Assessment(NamedTuple):
     """What a policy thinks of given actions. Arrays have one row a game, and are keyed by head."""
@@ -41,6 +44,13 @@ class Player(ABC):
     def assess(self, actions: Arrays) -> Assessment | None:
         """Judge any actions in the situations of the latest `act`. None for a player without a policy."""
         return None
+
+    def roles(self) -> Arrays:
+        """Which part of the agent chose in the latest `act`: a whole number a game, by a name like "skill".
+
+        Replays store and show them. The names must be the same at every step.
+        """
+        return {}
 
     def reset(self, games: np.ndarray) -> None:  # noqa: B027 - most players have no memory
         """Forget the episodes of these games."""
@@ -77,7 +87,7 @@ class Agent(ABC):
     def load_weights(self, weights: Arrays) -> None:  # noqa: B027 - baselines have no weights
         """Take what `weights` gave. The core has checked the names and shapes."""
 
-    def parts(self) -> dict[str, str]:
+    def parts(self) -> Mapping[str, Prefix]:
         """The prefixes of weight names that `start.part` can choose, by name."""
         return {}
 

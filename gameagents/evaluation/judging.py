@@ -52,6 +52,7 @@ class Verdict(NamedTuple):
     best: Arrays
     """The agent's choice for each head, after the recorded choices of the earlier heads."""
     assessment: Assessment | None
+    roles: Arrays
 
 
 def evaluate_replays(
@@ -110,7 +111,8 @@ class Follower:
         for piece in (steps.rows([row]) for row in range(count)) if self._agent.has_memory else [steps]:
             chosen = self.player.act(np.arange(len(piece.reward)), piece.observation)
             assessment = self.player.assess(piece.actions)
-            yield Verdict(piece, chosen if assessment is None else assessment.best, assessment)
+            best = chosen if assessment is None else assessment.best
+            yield Verdict(piece, best, assessment, self.player.roles())
 
     def final_value(self, observation: Arrays) -> float:
         # A final observation may allow no action. Other masks stay, as an action value depends on them.
@@ -184,7 +186,7 @@ class _Totals:
         )
 
     def _add_choices(self, name: str, first_step: int, verdict: Verdict, is_own: bool) -> None:
-        interface, (steps, best, assessment) = self._agent.interface, verdict
+        interface, (steps, best, assessment, _) = self._agent.interface, verdict
         judged = ~steps.skipped
         agrees, log_prob = judged.copy(), np.zeros(len(judged))
         for head_name, head in interface.action.heads.items():

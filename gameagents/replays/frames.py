@@ -1,5 +1,6 @@
 """Draws a scene: the game on the left, and what the policy thinks on the right."""
 
+import colorsys
 from collections import deque
 from functools import cache
 
@@ -19,6 +20,8 @@ _HEAT = np.array([(120, 40, 140), (230, 70, 90), (255, 170, 60), (255, 250, 210)
 _MARGIN, _TOP, _BOTTOM = 16, 46, 38
 _GAME_HEIGHT, _MAX_GAME_WIDTH, _PANEL_WIDTH, _HEAT_SIDE = 384, 640, 224, 176
 _TOP_ACTIONS, _VALUE_HISTORY = 4, 80
+_MAX_ROLES, _ROLE_HEIGHT, _BADGE_WIDTH, _TIMELINE_CELLS = 4, 26, 84, 1024
+_GOLDEN_TURN = 0.382  # of the colour circle, which keeps any few numbers in a row far apart
 
 
 @cache
@@ -34,6 +37,8 @@ class Painter:
         self._values: deque[float] = deque(maxlen=_VALUE_HISTORY)
         self._game_size: tuple[int, int] | None = None
         self._latest: Steps | None = None
+        self._timelines: dict[str, Image.Image] | None = None
+        self._cells_filled = 0
 
     def paint(self, scene: Scene) -> Image.Image:
         picture = scene.picture()
@@ -45,11 +50,17 @@ class Painter:
         has_heat = any(isinstance(head, Point) for head in scene.interface.action.heads.values())
         body = max(game_height, (_GAME_HEIGHT if has_heat else 220) * has_panel)
         width = max(game_width + (_PANEL_WIDTH + _MARGIN) * has_panel, 384) + 2 * _MARGIN
+        if self._timelines is None:
+            names = sorted(step.roles if step else ())[:_MAX_ROLES]
+            self._timelines = {name: Image.new("RGB", (_TIMELINE_CELLS, 1), _TRACK) for name in names}
         # Video codecs want even sides.
-        self._frame = Image.new("RGB", (width + width % 2, _TOP + body + body % 2 + _BOTTOM), _PAPER)
+        height = _TOP + body + body % 2 + _ROLE_HEIGHT * len(self._timelines) + _BOTTOM
+        self._frame = Image.new("RGB", (width + width % 2, height), _PAPER)
         self._pen = ImageDraw.Draw(self._frame)
         self._frame.paste(_scaled(game, self._game_size), (_MARGIN, _TOP + (body - game_height) // 2))
         self._captions(scene)
+        if step is not None:
+            self._roles(self._timelines, scene.number, step, _TOP + body + 10)
         if step is not None and has_panel:
             left, top = game_width + 2 * _MARGIN, _TOP
             top = self._heat_map(scene, step, left, top)
@@ -89,6 +100,23 @@ class Painter:
         room -= round(self._pen.textlength(position, _font(13))) + 12
         self._text((_MARGIN, height - 26), f"{self._player}: {doing}", 13, _INK, room)
         self._pen.rectangle((0, height - 3, width * scene.number / header.steps, height), _BAR)
+
+    def _roles(self, timelines: dict[str, Image.Image], number: int, step: Steps, top: int) -> None:
+        """For each, a badge, and beside it the colours that the badge has had so far."""
+        cells = min(_TIMELINE_CELLS, (number + 1) * _TIMELINE_CELLS // self._header.steps)
+        left = _MARGIN + _BADGE_WIDTH + 8
+        for name, timeline in timelines.items():
+            if name in step.roles:
+                role = int(step.roles[name][0])
+                colour = _role_colour(role)
+                timeline.paste(colour, (self._cells_filled, 0, cells, 1))
+                self._pen.rounded_rectangle((_MARGIN, top, _MARGIN + _BADGE_WIDTH, top + 19), 4, colour)
+                middle = _MARGIN + _BADGE_WIDTH / 2, top + 10
+                self._text(middle, f"{name} {role}", 14, _PAPER, _BADGE_WIDTH - 4, "mm")
+            size = self._frame.width - _MARGIN - left, 10
+            self._frame.paste(timeline.resize(size, Image.Resampling.NEAREST), (left, top + 5))
+            top += _ROLE_HEIGHT
+        self._cells_filled = cells
 
     def _heat_map(self, scene: Scene, step: Steps, left: int, top: int) -> int:
         interface = scene.interface
@@ -171,6 +199,10 @@ class Painter:
             for index, share in enumerate(heights)
         ]
         self._pen.line(line, _ACCENT, 2, "curve")
+
+
+def _role_colour(role: int) -> tuple[int, ...]:
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(role * _GOLDEN_TURN % 1, 0.55, 0.95))
 
 
 def _fitted(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:

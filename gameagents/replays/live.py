@@ -77,7 +77,8 @@ def play_live(
             agent.score = sum(rewards)
         elif keyboard is not None and fps:
             board = keyboard.show(agent.interface.observations(turn.outcome.observation)[0])
-            terminal.show(f"Score {sum(rewards):,.7g}\n\n{board}\nCtrl-C stops.\n")
+            roles = "".join(f", {name} {role[0]}" for name, role in match.player.roles().items())
+            terminal.show(f"Score {sum(rewards):,.7g}{roles}\n\n{board}\nCtrl-C stops.\n")
             time.sleep(1 / fps)
         if len(rewards) == max_steps:
             raise _Stop

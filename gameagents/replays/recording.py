@@ -117,6 +117,7 @@ class Recorder:
             np.zeros(len(turn.games), bool),
             opinion,
             self._calls(turn),
+            {name: np.asarray(role, np.int64) for name, role in self._player.roles().items()},
         )
         for row, (game, episode) in enumerate(zip(turn.games.tolist(), turn.episodes.tolist(), strict=True)):
             if game not in self._open:

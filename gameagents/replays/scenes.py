@@ -37,7 +37,7 @@ class Scene(NamedTuple):
 def scenes(
     replay: Replay, registry: Registry, agent: Agent | None = None, game: str | None = None
 ) -> Iterator[Scene]:
-    """With an `agent`, steps are in its terms and carry its opinions."""
+    """With an `agent`, steps are in its terms and carry its opinions and roles."""
     interface = replay.interface if agent is None else agent.interface
     score = 0.0
     with contextlib.closing(_pictures(replay, registry, game)) as pictures:
@@ -52,7 +52,9 @@ def _steps(replay: Replay, agent: Agent | None) -> Iterator[tuple[Arrays, Steps 
     else:
         adapted, follower = AdaptedReplay(replay, agent), Follower(agent)
         pieces = (
-            verdict.steps._replace(opinion=opinion_of(verdict.assessment, agent.interface))
+            verdict.steps._replace(
+                opinion=opinion_of(verdict.assessment, agent.interface), roles=verdict.roles
+            )
             for steps in adapted
             for verdict in follower.verdicts(steps)
         )

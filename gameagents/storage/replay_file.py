@@ -62,6 +62,8 @@ class Steps(NamedTuple):
     """If the player had any: "value", and the chances that it gave each choice, by head."""
     calls: Arrays = {}  # noqa: RUF012 - never changed in place
     """With helper actions: the ordinary call that the game made of each action."""
+    roles: Arrays = {}  # noqa: RUF012 - never changed in place
+    """Which part of the player chose, such as its "skill", as whole numbers."""
 
     def rows(self, rows: Any) -> "Steps":
         return Steps(*(take(part, rows) if isinstance(part, dict) else part[rows] for part in self))  # type: ignore[arg-type]
@@ -126,9 +128,8 @@ class ReplayWriter:
         if self._pending:
             steps, self._pending = Steps.joined(self._pending), []
             arrays = _prefixed("observation", steps.observation) | _prefixed("opinion", steps.opinion)
-            arrays |= _prefixed("action", self.interface.own_terms(steps.actions)) | _prefixed(
-                "call", steps.calls
-            )
+            arrays |= _prefixed("action", self.interface.own_terms(steps.actions))
+            arrays |= _prefixed("call", steps.calls) | _prefixed("role", steps.roles)
             name = f"steps/{len(self._archive.filelist):05d}.safetensors"
             self._write_arrays(
                 name, arrays | {"reward": steps.reward.astype(float), "skipped": steps.skipped}
@@ -180,6 +181,7 @@ class Replay:
                     arrays["skipped"].astype(bool),
                     _without("opinion", arrays),
                     _without("call", arrays),
+                    _roles(arrays),
                 )
             if count != self.header.steps:
                 raise ValueError(f"it holds {count} of its {self.header.steps} steps")
@@ -311,6 +313,13 @@ def _checked_header(fields: dict[str, Any]) -> Header:
     if header.steps < 1 or not 0 <= (header.seed or 0) < 2**63:
         raise ValueError("its header has no steps, or an impossible seed")
     return header
+
+
+def _roles(arrays: Arrays) -> Arrays:
+    roles = _without("role", arrays)
+    if any(array.ndim != 1 or array.dtype.kind not in "iu" for array in roles.values()):
+        raise ValueError("a role is not one whole number a step")
+    return roles
 
 
 def _prefixed(prefix: str, arrays: Arrays) -> Arrays:

@@ -134,6 +134,7 @@ def test_an_oversized_file_is_refused_unread(workdir):
         ("header.json", lambda header: [], "corrupt"),
         ("steps/00000.safetensors", lambda arrays: arrays["action/action"].fill(2), "outside its space"),
         ("steps/00000.safetensors", lambda arrays: arrays.update(reward=np.ones(4)), "differ in length"),
+        ("steps/00000.safetensors", lambda arrays: arrays.update({"role/skill": np.ones(5)}), "whole number"),
     ],
 )
 def test_contents_that_cannot_be_are_refused(cli, member, change, complaint):

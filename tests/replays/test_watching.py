@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 import gameagents
+import toy_games
+from gameagents.agents import Agent, Player
 from gameagents.registry import Registry
 from gameagents.replays import Replay, Steps, find_replays
 from gameagents.replays.video import frames
@@ -39,6 +41,45 @@ def test_the_panel_shows_the_recorded_players_opinion_or_a_given_agents(train):
     assert (stored == again).all()
     differing_columns = np.flatnonzero((stored != others).any((0, 2)))
     assert differing_columns.min() > stored.shape[1] / 2
+
+
+class Relay(Agent):
+    """Hands over to its next stage every `leg` steps."""
+
+    def __init__(self, leg):
+        plain = gameagents.load("random", game="counter", plugins=[toy_games])
+        super().__init__(plain.interface, plain.config)
+        self.leg = leg
+
+    def player(self, games, greedy=False):
+        return RelayPlayer(self.leg)
+
+
+class RelayPlayer(Player):
+    def __init__(self, leg):
+        self.leg = leg
+
+    def act(self, games, observation):
+        self.stages = observation["observation"][:, 0].astype(int) // self.leg
+        return {"action": np.zeros(len(games), int)}
+
+    def roles(self):
+        return {"stage": self.stages}
+
+
+def test_roles_are_stored_and_drawn_or_else_a_given_agents(workdir):
+    agent = Relay(2)
+    gameagents.evaluate(agent, 2, record="games")
+    replay = Replay(find_replays(["games"])[1])
+    assert Steps.joined(list(replay)).roles["stage"].tolist() == [0, 0, 1, 1, 2]
+
+    def badges(who):
+        pictures = frames(replay, agent.config.registry, agent=who)
+        drawn = [np.array(picture)[-54:-34, 16:100].tobytes() for picture in pictures]
+        return [list(dict.fromkeys(drawn)).index(badge) for badge in drawn]
+
+    assert badges(None) == [0, 0, 1, 1, 2, 2]
+    assert badges(Relay(3)) == [0, 0, 0, 1, 1, 1]
 
 
 def test_without_the_game_the_observations_are_drawn(train, caplog):
