@@ -20,4 +20,4 @@ class Features:
     logits: Mapping[str, Tensor] = field(default_factory=dict)
     """By head, [batch, choices]. They are added to the head's own logits."""
     pointers: Mapping[str, Callable[[Tensor, Tensor | None], Distribution]] = field(default_factory=dict)
-    """By head: gives its whole distribution, from the vector and the chosen function, if there is one."""
+    """By head: gives its whole distribution, from a vector of `vector`'s size and any chosen function."""

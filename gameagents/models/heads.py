@@ -17,8 +17,13 @@ from gameagents.specs import ActionSpec, Boolean, Point, Real
 _POLICY_GAIN = 0.01  # so that a new policy is nearly uniform
 
 
-def build_head(name: str, spec: ActionSpec, sample: Features, settings: NetworkSettings) -> nn.Module:
-    """The module takes features, and the choice of the head that this one is given, if any."""
+def build_head(
+    name: str, spec: ActionSpec, sample: Features, settings: NetworkSettings, widened: bool = False
+) -> nn.Module:
+    """The module takes features, and the choice of the head that this one is given, if any.
+
+    `widened` says that the vector holds more than the trunk gave, such as a memory, which the maps lack.
+    """
     head, size = spec.heads[name], sample.vector.shape[1]
     if isinstance(head, Boolean):
         return _BooleanHead(size, head)
@@ -32,7 +37,13 @@ def build_head(name: str, spec: ActionSpec, sample: Features, settings: NetworkS
         return _ChoiceHead(size, head.size, choices)
     if head.over is None or head.over not in sample.maps:
         return _RowColumnHead(size, head, choices)
-    return _MapHead(sample.maps[head.over].shape[1:], head, size if settings.core else None, choices)
+    return _MapHead(sample.maps[head.over].shape[1:], head, size if widened else None, choices)
+
+
+def layer_on_vector(head: nn.Module) -> nn.Linear | None:
+    """The layer that leads straight from the vector to the head's outputs, if it has one."""
+    is_plain_choice = isinstance(head, _ChoiceHead) and not hasattr(head, "mix")
+    return head.out if is_plain_choice or isinstance(head, _BooleanHead | _GaussianHead | _BetaHead) else None
 
 
 class _ChoiceHead(nn.Module):

@@ -12,6 +12,7 @@ from gameagents.config.sections import NetworkSettings
 from gameagents.errors import InputError
 from gameagents.models.features import Features
 from gameagents.models.heads import ValueHead, build_head
+from gameagents.models.layers import initialized
 from gameagents.models.recurrent import RecurrentCore
 from gameagents.policy.distributions import Distribution
 from gameagents.policy.policy import Policy, Tensors, usage_table
@@ -78,13 +79,27 @@ class Network(nn.Module):
             self.actor = _Body(trunk, blank, settings)
             self.critic = _Body(build_trunk(), blank, settings) if settings.critic == "separate" else None
             sample, _ = self.actor(blank, torch.zeros(1, self.actor.state_size), None)
+        self._trunk_size = self.actor.core.cell.input_size if self.actor.core else sample.vector.shape[1]
         self.state_size = self.actor.state_size * (2 if self.critic else 1)
-        self.heads = nn.ModuleList(
-            nn.Identity() if name in sample.pointers else build_head(name, action_spec, sample, settings)
-            for name in action_spec.heads
-        )
-        self.value_head = ValueHead(sample.vector.shape[1])
+        self.build_heads(sample, settings)
         self.register_buffer("usage", usage_table(action_spec), persistent=False)
+
+    def build_heads(self, sample: Features, settings: NetworkSettings) -> None:
+        spec, size = self.action_spec, sample.vector.shape[1]
+        trunk_size = self._trunk_size
+        self.heads = nn.ModuleList(
+            _PointerHead(name, trunk_size, size)
+            if name in sample.pointers
+            else build_head(name, spec, sample, settings, widened=size > trunk_size)
+            for name in spec.heads
+        )
+        self.value_head = ValueHead(size)
+
+    def for_heads(
+        self, features: Features, critic_vector: Tensor, inputs: Tensors
+    ) -> tuple[Features, Tensor]:
+        """What the heads and the value head read. A subclass may widen both vectors at their ends."""
+        return features, critic_vector
 
     def forward(self, inputs: Tensors, state: Tensor | None = None, starts: Tensor | None = None) -> Output:
         """`inputs` hold entries and masks, [time * game, ...]. `RecurrentCore` explains the rest."""
@@ -97,12 +112,13 @@ class Network(nn.Module):
             features, actor_state = self.actor(entries, actor_state, starts)
             critic_features, critic_state = self.critic(entries, critic_state, starts)
             state = None if state is None else torch.cat([actor_state, critic_state], 1)
+        features, critic_vector = self.for_heads(features, critic_features.vector, inputs)
         outputs = {
             name: partial(_head_output, head, features, name)
             for name, head in zip(self.action_spec.heads, self.heads, strict=True)
         }
         policy = Policy(self.action_spec, outputs, inputs, self.usage, by_function=features.pointers)
-        return Output(policy, self.value_head(critic_features.vector), state)
+        return Output(policy, self.value_head(critic_vector), state)
 
     def set_precision(self, precision: str) -> None:
         """With "bf16" the trunks multiply in it. Weights, heads and losses stay in fp32."""
@@ -116,10 +132,28 @@ class Network(nn.Module):
             yield from self.value_head.parameters()
 
 
+class _PointerHead(nn.Module):
+    """A trunk's pointer reads a vector of the trunk's size, so what was added since is folded into that."""
+
+    def __init__(self, name: str, trunk_size: int, size: int) -> None:
+        super().__init__()
+        self._name, self._sizes = name, [trunk_size, size - trunk_size]
+        self.fold = initialized(nn.Linear(size - trunk_size, trunk_size), 1.0) if size > trunk_size else None
+
+    def forward(self, features: Features, earlier: Tensor | None) -> Distribution:
+        vector = features.vector
+        if self.fold is not None:
+            own, added = vector.split(self._sizes, 1)
+            vector = own + self.fold(added)
+        return features.pointers[self._name](vector, earlier)
+
+
 def _head_output(
     head: nn.Module, features: Features, name: str, earlier: Tensor | None
 ) -> Tensor | Distribution:
-    if name in features.pointers:
-        return features.pointers[name](features.vector, earlier)
     output = head(features, earlier)
-    return output + features.logits[name] if name in features.logits else output
+    return (
+        output + features.logits[name]
+        if name in features.logits and name not in features.pointers
+        else output
+    )
