@@ -1,6 +1,6 @@
 """The agent that plays by a neural policy."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gameagents.agents import Agent, Assessment, Player
+from gameagents.agents import Agent, Assessment, Player, Prefix
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import blank_observations
@@ -53,11 +53,16 @@ class PolicyAgent(Agent):
             blank, _ = self.preprocessor(self.tensors(blank_observations(interface, 1)), frames)
             build_trunk = partial(_build_trunk, config, spec, interface.action, **settings)
             blank = {name: blank[name] for name in spec}
-            self.network = Network(build_trunk, blank, interface.action, config.section("network"))
-        self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, "network": self.network}).eval()
+            networks = self.build_networks(build_trunk, blank)
+        self.network = networks["network"]
+        self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, **networks}).eval()
         self.input_keys = [*self.network.entries, *interface.mask_shapes]
         self._preprocesses = bool(self.preprocessor.transforms)
         self.has_memory = bool(self.blank_memory(0))
+
+    def build_networks(self, build_trunk: Callable[[], nn.Module], blank: Tensors) -> dict[str, Network]:
+        """By the prefix of their weights. "network" is the one that chooses the actions."""
+        return {"network": Network(build_trunk, blank, self.interface.action, self.config.section("network"))}
 
     def player(self, games: int, greedy: bool = False) -> "PolicyPlayer":
         return PolicyPlayer(self, games, greedy)
@@ -68,7 +73,7 @@ class PolicyAgent(Agent):
     def load_weights(self, weights: Arrays) -> None:
         self.modules.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
-    def parts(self) -> dict[str, str]:
+    def parts(self) -> dict[str, Prefix]:
         prefixes = {"trunk": "actor.trunk", "core": "actor.core", "heads": "heads", "value": "value_head"}
         parts = {name: f"network.{prefix}." for name, prefix in (prefixes | {"critic": "critic"}).items()}
         return {**parts, "preprocess": "preprocessor."}
@@ -113,8 +118,10 @@ class PolicyAgent(Agent):
             observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
         return {key: observation[key] for key in self.input_keys}, memory
 
-    def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
-        """Take one step in each of a batch of games."""
+    def think(
+        self, observation: Tensors, memory: Tensors, learn: bool = False, greedy: bool = False
+    ) -> Thought:
+        """Take one step in each of a batch of games. `greedy` is for agents that make choices on the way."""
         inputs, memory = self.perceive(observation, memory, learn)
         policy, value, state = self.network(inputs, memory.get(CORE))
         if state is not None:
@@ -137,7 +144,7 @@ class PolicyPlayer(Player):
     @torch.no_grad()
     def think(self, games: np.ndarray, observation: Arrays) -> Thought:
         memory = {key: tensor[games] for key, tensor in self.memory.items()}
-        thought = self.agent.think(self.agent.tensors(observation), memory)
+        thought = self.agent.think(self.agent.tensors(observation), memory, greedy=self._greedy)
         for key, tensor in self.memory.items():
             tensor[games] = thought.memory[key].to(tensor.dtype)
         return thought

@@ -43,7 +43,7 @@ class _Graph(nn.Module):
             for name in self._names
             if name.startswith("memory/")
         }
-        thought = agent.think(self._encoded(given), memory)
+        thought = agent.think(self._encoded(given), memory, greedy=True)
         actions = thought.policy.choose(greedy=True, check_masks=False)
         outputs = {}
         for name, head in interface.action.heads.items():

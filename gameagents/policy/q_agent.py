@@ -90,7 +90,9 @@ class QAgent(PolicyAgent):
         with config.located():
             self._refuse_heads_without_values()
 
-    def think(self, observation: Tensors, memory: Tensors, learn: bool = False) -> Thought:
+    def think(
+        self, observation: Tensors, memory: Tensors, learn: bool = False, greedy: bool = False
+    ) -> Thought:
         inputs, memory = self.perceive(observation, memory, learn)
         output = self.network(inputs)
         value = self.network.value_head.to_returns(ActionValues(output, self.dueling).best)

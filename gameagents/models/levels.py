@@ -1,0 +1,105 @@
+"""The two networks of a hierarchy: the manager, which picks a skill, and the skills, which act."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.config.sections import NetworkSettings
+from gameagents.models.features import Features
+from gameagents.models.heads import layer_on_vector
+from gameagents.models.layers import initialized
+from gameagents.models.network import Network
+from gameagents.policy.policy import Tensors
+from gameagents.specs import ActionSpec, Categorical
+
+SKILL, REMAINING = "hierarchy:skill", "hierarchy:remaining"
+"""Inputs beside the game's, one number a row. The steps that remain of the period include this one."""
+_WIDTH = 64
+
+
+class _Conditioner(nn.Module):
+    """Adds to a vector a layer that mixes it with the conditions, and last the conditions themselves."""
+
+    def __init__(self, size: int, conditions: int) -> None:
+        super().__init__()
+        self.mix = initialized(nn.Linear(size, _WIDTH), 1.0)
+        self.shift = nn.Linear(conditions, _WIDTH, bias=False)
+        nn.init.normal_(self.shift.weight, std=0.5)
+
+    def forward(self, vector: Tensor, conditions: Tensor) -> Tensor:
+        return torch.cat([vector, (self.mix(vector) + self.shift(conditions)).relu_(), conditions], 1)
+
+
+class _Level(Network):
+    """The conditions enter after the trunk and the core, so any model will do.
+
+    The critic has a layer of its own for them, which can go on learning when the policy is frozen.
+    """
+
+    conditions: int
+
+    def build_heads(self, sample: Features, settings: NetworkSettings) -> None:
+        size = sample.vector.shape[1]
+        self.conditioner = _Conditioner(size, self.conditions)
+        self.value_conditioner = _Conditioner(size, self.conditions)
+        super().build_heads(replace(sample, vector=torch.zeros(1, size + _WIDTH + self.conditions)), settings)
+
+    def critic_parameters(self) -> Iterator[nn.Parameter]:
+        if self.critic is not None:
+            yield from super().critic_parameters()
+            yield from self.value_conditioner.parameters()
+
+
+class ManagerNetwork(_Level):
+    """Sees the period that has just been drawn. Its one head is called `SKILL`."""
+
+    conditions = 1
+
+    def __init__(
+        self, build_trunk: Callable[[], nn.Module], blank: Tensors, settings: NetworkSettings, skills: int
+    ) -> None:
+        super().__init__(build_trunk, blank, ActionSpec({SKILL: Categorical(skills)}), settings)
+
+    def for_heads(
+        self, features: Features, critic_vector: Tensor, inputs: Tensors
+    ) -> tuple[Features, Tensor]:
+        time = _time(inputs)
+        return Features(self.conditioner(features.vector, time)), self.value_conditioner(critic_vector, time)
+
+
+class SkillNetwork(_Level):
+    """All the skills in one network, which is told the active one and the time remaining."""
+
+    def __init__(
+        self,
+        build_trunk: Callable[[], nn.Module],
+        blank: Tensors,
+        action_spec: ActionSpec,
+        settings: NetworkSettings,
+        skills: int,
+        skill_baseline: bool,
+    ) -> None:
+        self._skills, self._skill_baseline, self.conditions = skills, skill_baseline, 1 + skills
+        super().__init__(build_trunk, blank, action_spec, settings)
+
+    def spread(self, deviation: float) -> None:
+        """Give each skill a leaning of its own, in the heads whose last layer reads the vector."""
+        for head in self.heads:
+            if (layer := layer_on_vector(head)) is not None:
+                nn.init.normal_(layer.weight[:, -self._skills :], std=deviation)
+
+    def for_heads(
+        self, features: Features, critic_vector: Tensor, inputs: Tensors
+    ) -> tuple[Features, Tensor]:
+        skill = inputs[SKILL][:, None] == torch.arange(self._skills, device=critic_vector.device)
+        conditions = torch.cat([_time(inputs), skill.float()], 1)
+        told = conditions if self._skill_baseline else torch.zeros_like(conditions)
+        vector = self.conditioner(features.vector, conditions)
+        return replace(features, vector=vector), self.value_conditioner(critic_vector, told)
+
+
+def _time(inputs: Tensors) -> Tensor:
+    """On a scale that does not depend on the period, so that skills can be reused with another."""
+    return inputs[REMAINING].float().log()[:, None] / 2

@@ -1,0 +1,137 @@
+"""The agent whose manager picks a skill, and holds it for a period."""
+
+from collections.abc import Callable, Collection
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.agents import Prefix
+from gameagents.config.resolution import Config
+from gameagents.envs.interface import Arrays, Interface
+from gameagents.errors import InputError
+from gameagents.models.levels import REMAINING, SKILL, ManagerNetwork, SkillNetwork
+from gameagents.models.network import Network
+from gameagents.policy.agent import CORE, PolicyAgent, PolicyPlayer, Thought
+from gameagents.policy.policy import Tensors
+
+Level = Literal["manager", "skills"]
+
+DECIDES, MANAGER_LOG_PROB, MANAGER_VALUE, MANAGER_STATE = (
+    f"hierarchy:{name}" for name in ("decides", "log_prob", "value", "state")
+)
+"""What a thought's inputs note of the manager. The two numbers mean nothing where it did not decide."""
+
+_MANAGER_CORE = "manager_core"
+_PREPROCESSING = "preprocessor."
+_POLICIES: dict[Level, tuple[str, ...]] = {
+    "manager": ("manager.",),
+    # Without their critic, whose values hold only for one game and one manager.
+    "skills": ("network.actor.", "network.conditioner.", "network.heads."),
+}
+
+
+class HierarchicalAgent(PolicyAgent):
+    """Its memory holds the active skill and the steps left to it. With none left, the manager decides."""
+
+    def __init__(self, interface: Interface, config: Config) -> None:
+        self._settings = config.settings(config.learner.name)
+        period = self._settings["period"]
+        self._shortest, self._longest = (period, period) if isinstance(period, int) else period
+        with config.located():
+            if self._shortest > self._longest:
+                raise InputError(f"{config.learner.name}.period: give the shortest first, not {list(period)}")
+        self.mean_period: float = (self._shortest + self._longest) / 2
+        self._frozen_at_start: Collection[str] = ()
+        super().__init__(interface, config)
+
+    def build_networks(self, build_trunk: Callable[[], nn.Module], blank: Tensors) -> dict[str, Network]:
+        settings, count = self.config.section("network"), self._settings["skills"]
+        skills = SkillNetwork(
+            build_trunk, blank, self.interface.action, settings, count, self._settings["skill_baseline"]
+        )
+        skills.spread(self._settings["initial_spread"])
+        self.manager = ManagerNetwork(build_trunk, blank, settings, count)
+        return {"network": skills, "manager": self.manager}
+
+    def player(self, games: int, greedy: bool = False) -> "HierarchicalPlayer":
+        return HierarchicalPlayer(self, games, greedy)
+
+    def parts(self) -> dict[str, Prefix]:
+        """A level comes with the preprocessing, without which it would see other inputs than it learnt on."""
+        return super().parts() | {level: (_PREPROCESSING, *policy) for level, policy in _POLICIES.items()}
+
+    def freeze(self, names: Collection[str]) -> None:
+        self._frozen_at_start = names
+        super().freeze(names)
+
+    def freeze_level(self, level: Level | None) -> None:
+        """Freeze it beside what `freeze` was given. A new preprocessing has nothing to keep, and adapts."""
+        prefixes = () if level is None else _POLICIES[level]
+        if level is not None and self.config.section("start").agent is not None:
+            prefixes += (_PREPROCESSING,)
+        names = [name for name in self.modules.state_dict() if name.startswith(prefixes)]
+        super().freeze({*self._frozen_at_start, *names})
+
+    def learns(self, level: Level) -> bool:
+        weights = self.modules.named_parameters()
+        return any(weight.requires_grad for name, weight in weights if name.startswith(_POLICIES[level]))
+
+    def to(self, device: torch.device, precision: str = "fp32") -> None:
+        super().to(device, precision)
+        self.manager.set_precision(precision)
+
+    def blank_memory(self, games: int) -> Tensors:
+        shapes: dict[str, tuple[int, ...]] = {"skill": (), "remaining": ()}
+        if self.manager.state_size:
+            shapes[_MANAGER_CORE] = (self.manager.state_size,)
+        own = {key: torch.zeros(games, *shape, device=self.device) for key, shape in shapes.items()}
+        return super().blank_memory(games) | own
+
+    def think(
+        self, observation: Tensors, memory: Tensors, learn: bool = False, greedy: bool = False
+    ) -> Thought:
+        inputs, memory = self.perceive(observation, memory, learn)
+        decides = memory["remaining"] == 0
+        remaining = torch.where(decides, self._periods(decides, greedy), memory["remaining"])
+        inputs |= {DECIDES: decides, REMAINING: remaining}
+        decision, manager_state = self._consult_manager(inputs, memory.get(_MANAGER_CORE), greedy)
+        inputs |= decision | {SKILL: torch.where(decides, decision[SKILL], memory["skill"].long())}
+        policy, value, state = self.network(inputs, memory.get(CORE))
+        memory = memory | {"skill": inputs[SKILL].float(), "remaining": remaining - 1}
+        if state is not None and manager_state is not None:
+            inputs[MANAGER_STATE] = memory[_MANAGER_CORE]
+            memory |= {CORE: state, _MANAGER_CORE: manager_state}
+        return Thought(inputs, policy, self.network.value_head.to_returns(value), memory)
+
+    def _periods(self, games: Tensor, greedy: bool) -> Tensor:
+        """Greedy play leaves nothing to chance, so it takes the middle one."""
+        if greedy:
+            return torch.full_like(games, int(self.mean_period), dtype=torch.float32)
+        return torch.randint(self._shortest, self._longest + 1, games.shape).to(self.device, torch.float32)
+
+    def _consult_manager(
+        self, inputs: Tensors, state: Tensor | None, greedy: bool
+    ) -> tuple[Tensors, Tensor | None]:
+        """On the CPU, a manager without a memory looks only at the games in which it decides."""
+        decides = inputs[DECIDES]
+        if state is not None or not decides.is_cpu or torch.compiler.is_exporting():
+            return self._decide(inputs, state, greedy)
+        blank = torch.zeros(len(decides))
+        decision = {SKILL: blank.long(), MANAGER_LOG_PROB: blank, MANAGER_VALUE: blank}
+        rows = decides.nonzero().squeeze(1)
+        if len(rows):
+            made, _ = self._decide({key: part[rows] for key, part in inputs.items()}, None, greedy)
+            decision = {key: column.index_copy(0, rows, made[key]) for key, column in decision.items()}
+        return decision, None
+
+    def _decide(self, inputs: Tensors, state: Tensor | None, greedy: bool) -> tuple[Tensors, Tensor | None]:
+        policy, value, state = self.manager(inputs, state)
+        choice = policy.choose(greedy)
+        value = self.manager.value_head.to_returns(value)
+        return choice | {MANAGER_LOG_PROB: policy.log_prob(choice), MANAGER_VALUE: value}, state
+
+
+class HierarchicalPlayer(PolicyPlayer):
+    def roles(self) -> Arrays:
+        return {"skill": self._latest.inputs[SKILL].cpu().numpy()}
