@@ -37,12 +37,20 @@ def gameagents_learners() -> list[Learner]:
         ("dqn", "dqn:DQN", "Deep Q-learning with uniform or prioritised replay"),
         ("dqfd", "dqfd:DQfD", "Deep Q-learning from demonstrations in replays"),
     ]
-    agents = {"agent:PolicyAgent": learners, "q_agent:QAgent": q_learners}
-    return [
+    agents = {
+        "agent:PolicyAgent": learners,
+        "q_agent:QAgent": q_learners,
+        "hierarchy:HierarchicalAgent": [
+            ("hippo", "hippo:HiPPO", "Hierarchical PPO: a manager and its skills")
+        ],
+    }
+    plain = [
         Learner(name, f"gameagents.learners.{target}", description=text, agent=f"gameagents.policy.{agent}")
         for agent, group in agents.items()
         for name, target, text in group
     ]
+    federated = "gameagents.federated.server:Federated"
+    return [*plain, Learner("federated", federated, description="Federated policy gradient", wraps="learner")]
 
 
 @hookimpl
@@ -53,6 +61,8 @@ def gameagents_commands() -> list[Command]:
         ("play", "Watch an agent play, or play yourself."),
         ("replay", "Describe, verify, draw and import replays."),
         ("report", "Write an HTML page that compares runs."),
+        ("sweep", "Search for the best settings."),
+        ("cluster", "Be a node of a Ray cluster."),
         ("export", "Write an agent as ONNX."),
         ("list", "Show the installed games, models, learners and configs."),
         ("plugin", "Write and check plugins."),

@@ -117,6 +117,8 @@ class Learner:
     description: str = ""
     agent: Target = "gameagents.policy.agent:PolicyAgent"
     """`agent(interface, config)` gives the untrained `gameagents.agents.Agent` that it trains and saves."""
+    wraps: str | None = None
+    """For a learner that drives another: its own setting that names that one, whose agent it then has."""
 
 
 @dataclass(frozen=True)

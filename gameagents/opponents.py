@@ -6,10 +6,10 @@ from typing import Any
 import torch
 
 from gameagents.agents import Agent
-from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError
+from gameagents.policy.building import build_agent
 from gameagents.storage.agents import BASELINES, check_fit, open_agent
 
 SELF = "self"
@@ -32,7 +32,7 @@ class PastSelves:
     """Copies of the learner. After each update, a random one of them takes over the other side."""
 
     def __init__(self, learner: Agent, config: Config) -> None:
-        self.agent: Agent = resolve(config.learner.agent)(learner.interface, config)
+        self.agent = build_agent(learner.interface, config)
         self._learner = learner
         self._settings = config.section("opponent")
         self._copies: deque[Arrays] = deque(maxlen=self._settings.copies)

@@ -29,6 +29,7 @@ _KINDS: dict[str, type] = {
     "commands": Command,
     "replay_formats": ReplayFormat,
 }
+_MODULE_PREFIX = "_gameagents_plugin_"
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("gameagents_")]
 
 
@@ -52,6 +53,8 @@ class Registry:
         self.replay_formats: dict[str, ReplayFormat] = {}
         self.config_folders: list[Path] = []
         self._zoo_folders: list[Path] = []
+        self.plugins: list[object] = []
+        """Those that the user named, as loaded. A worker process can build its own registry from them."""
         self.plugin_files: list[Path] = []
         self.failures: list[PluginFailure] = []
         self.suppliers: dict[tuple[str, str], str] = {}
@@ -127,13 +130,16 @@ class Registry:
                 return
             if path.suffix != ".py" or not path.is_file():
                 raise InputError(f"plugin {os.fspath(source)!r} is not an existing .py file")
-            self.plugin_files.append(path)
             failure = self._try_adding(os.fspath(source), partial(_import_file, path), must_supply=True)
+            source = sys.modules[module_name(path)]
         else:
             name = getattr(source, "__name__", type(source).__name__)
             failure = self._try_adding(name, lambda: source, must_supply=True)
         if failure:
             raise InputError(str(failure))
+        self.plugins.append(source)
+        if isinstance(source, ModuleType) and source.__name__.startswith(_MODULE_PREFIX):
+            self.plugin_files.append(Path(str(source.__file__)))
 
     def _try_adding(
         self, name: str, load: Callable[[], object], must_supply: bool = False
@@ -180,9 +186,18 @@ def _gather(manager: pluggy.PluginManager, kind: str) -> list[Any]:
     return [item for items in getattr(manager.hook, f"gameagents_{kind}")() for item in items]
 
 
+def module_name(path: Path) -> str:
+    """It depends on the path alone, so that worker processes find the same module.
+
+    A copy of the file on another machine is called by this name, and so keeps it.
+    """
+    if path.stem.startswith(_MODULE_PREFIX):
+        return path.stem
+    return _MODULE_PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+
+
 def _import_file(path: Path) -> ModuleType:
-    # The name depends on the path alone, so that worker processes find the same module.
-    name = f"_gameagents_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    name = module_name(path)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

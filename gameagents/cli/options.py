@@ -33,6 +33,9 @@ game = click.option("--game", metavar="ID", help="The game; see `gameagents list
 plugin = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a local plugin file."
 )
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Work on Ray: HOST:PORT, or 'local' for a cluster of this machine."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 seed = click.option("--seed", type=WHOLE_NUMBER, default=0, show_default=True, help="Chooses the episodes.")
 greedy = click.option("--greedy", is_flag=True, help="Take the likeliest action, instead of sampling.")

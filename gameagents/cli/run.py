@@ -8,12 +8,13 @@ import gameagents
 from gameagents.cli import options
 from gameagents.components import labelled
 from gameagents.errors import InputError
+from gameagents.federated.traffic import describe_traffic
 
 
 @click.command()
 @click.option("--gin", multiple=True, metavar="FILE", help="A config file. Later ones override earlier ones.")
 @options.bind
-@options.game
+@click.option("--game", "games", multiple=True, metavar="ID", help="The game; see `gameagents list`.")
 @options.plugin
 @click.option("--out", metavar="DIR", help="The run folder. By default a new one under runs/.")
 @click.option("--resume", metavar="DIR", help="Go on with this run.")
@@ -21,10 +22,11 @@ from gameagents.errors import InputError
 @click.option("--minutes", type=float, help="Stop after this many minutes of training from now.")
 @click.option("--seed", type=options.WHOLE_NUMBER)
 @click.option("--device", type=options.DEVICES)
+@options.cluster
 def command(
     gin: tuple[str, ...],
     bindings: tuple[str, ...],
-    game: str | None,
+    games: tuple[str, ...],
     plugins: tuple[str, ...],
     out: str | None,
     resume: str | None,
@@ -32,11 +34,12 @@ def command(
     minutes: float | None,
     seed: int | None,
     device: str | None,
+    cluster: str | None,
 ) -> None:
     """Train an agent, or resume a run. For example: gameagents run --gin configs/sc2.gin"""
     if resume is None:
         run = gameagents.train(
-            game,
+            games[-1] if games else None,
             gin=gin,
             settings=bindings,
             plugins=plugins,
@@ -45,6 +48,7 @@ def command(
             minutes=minutes,
             seed=seed,
             device=device,
+            cluster=cluster,
         )
     else:
         fixed = {"--gin": gin, "--bind": bindings, "--out": out, "--seed": seed}
@@ -54,7 +58,7 @@ def command(
                 f"with other settings, start a new run with start.agent = {resume!r}."
             )
         run = gameagents.resume(
-            resume, steps=steps, minutes=minutes, device=device, game=game, plugins=plugins
+            resume, steps=steps, minutes=minutes, device=device, cluster=cluster, game=games, plugins=plugins
         )
 
     score = (
@@ -63,6 +67,8 @@ def command(
         else f"recent training return {run.mean_return:,.2f}"
     )
     click.echo(f"{labelled(run.game, run.backend)}: {run.steps:,} steps in {run.seconds:,.0f} s, {score}.")
+    if sent := describe_traffic(run.totals):
+        click.echo(f"The server and its clients {sent}.")
     evaluation = [
         "gameagents",
         "eval",

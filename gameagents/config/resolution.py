@@ -1,12 +1,14 @@
 """Resolves bindings, once, into the checked plain values that runs use and store."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from gameagents.components import Game, Launch, Target, resolve
-from gameagents.config.bindings import Binding, Macro, Reference, from_mapping
+from gameagents.components import Game, Launch, Learner, Target, resolve
+from gameagents.config.bindings import Binding, from_mapping
+from gameagents.config.expansion import Expander
 from gameagents.config.schema import (
     PART_KEY,
     PARTS,
@@ -17,11 +19,10 @@ from gameagents.config.schema import (
     parameters,
     plain,
 )
+from gameagents.config.scopes import Scope
 from gameagents.config.sections import SECTIONS, EnvSettings, RunSettings
 from gameagents.errors import InputError, unknown_name
 from gameagents.registry import Registry
-
-_MAX_EXPANDED_ITEMS = 1_000_000
 
 
 class Config:
@@ -33,8 +34,11 @@ class Config:
         self._schemas: dict[str, dict[str, Parameter]] = {}
         self._origins: dict[str, str] = {}
 
-        expander = _Expander(list(bindings))
-        self._bindings = expander.settings()
+        expander = Expander(list(bindings))
+        # Only `gameagents sweep` reads the settings of a sweep, so the same file also trains one run.
+        self._bindings = [binding for binding in expander.settings() if binding.section != "sweep"]
+        self._given = [binding for binding in self._bindings if not binding.scope]
+        self._scoped_origins = expander.origins
         self._fill("run")
         self.run: RunSettings = self.section("run")
         with self._blame("run.game"):
@@ -42,9 +46,12 @@ class Config:
         with self._blame("run.model"):
             self.model = registry.model(self.run.model)
         with self._blame("run.learner"):
-            self.learner = registry.learner(self.run.learner)
+            self.learner = self.inner_learner = registry.learner(self.run.learner)
+        if self.learner.wraps is not None:
+            self.inner_learner = self._wrapped_learner(self.learner.wraps)
 
-        chosen = [self.game.gin_name, self.model.name, self.learner.name]
+        learners = dict.fromkeys([self.learner.name, self.inner_learner.name])
+        chosen = [self.game.gin_name, self.model.name, *learners]
         if clashes := [name for name in chosen if [*chosen, *SECTIONS, *PARTS].count(name) > 1]:
             raise InputError(f"two things are called {clashes[0]!r} in gin. Rename one in its plugin.")
         self._bindings = [named for binding in self._bindings for named in self._without_alias(binding)]
@@ -57,6 +64,39 @@ class Config:
 
     def changed(self, bindings: Iterable[Binding]) -> "Config":
         return Config([*from_mapping(self.values, "the stored config"), *bindings], self.registry)
+
+    def pin(self, name: str, **values: Any) -> None:
+        """Store what was decided at start-up for some settings of a section, as if they had been given."""
+        self.values[name].update(plain(values))
+        self.run, self.env = self.section("run"), self.section("env")
+
+    def derived(self, bindings: Iterable[Binding]) -> "Config":
+        """Like `changed`, but a game or learner that they choose gets the bindings that were written for it."""
+        resolved = [
+            replace(binding, origin=self._origins.get(f"{binding.section}.{binding.parameter}", "by default"))
+            for binding in from_mapping(self.values, "")
+        ]
+        derived = Config([*self._given, *resolved, *bindings], self.registry)
+        derived._scoped_origins = self._scoped_origins
+        return derived
+
+    def unwrapped(self) -> "Config":
+        """With the learner that this one's learner drives, if it drives one."""
+        if self.learner.wraps is None:
+            return self
+        return self.derived([Binding("run", "learner", self.inner_learner.name, self.learner.name)])
+
+    def bindings_of(self, scope: Scope) -> list[Binding]:
+        """What a stage or client changes, each with the place where it was written."""
+        return [
+            replace(binding, origin=self._scoped_origins.get((scope.name, setting), binding.origin))
+            for setting, value in scope.settings.items()
+            for binding in from_mapping({setting: value}, f"in {type(scope).__name__.lower()} {scope.name!r}")
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For worker processes. No file holds a pickle."""
+        return _rebuilt, (self.values, self.registry.plugins)
 
     def settings(self, name: str) -> dict[str, Any]:
         """The keyword arguments for the game, model or learner with this gin name."""
@@ -118,13 +158,21 @@ class Config:
             origin = origin or self._origins.get(setting, "by default")
             raise InputError(f"{origin}: {setting}: {error}") from None
 
+    def _wrapped_learner(self, parameter: str) -> Learner:
+        self._fill(self.learner.name)
+        with self._blame(f"{self.learner.name}.{parameter}"):
+            inner = self.registry.learner(self.values[self.learner.name][parameter])
+            if inner.wraps is not None:
+                raise InputError(f"{inner.name!r} drives another learner itself")
+        return inner
+
     def _without_alias(self, binding: Binding) -> list[Binding]:
         """`learner.x` and `model.x` set x of whichever is chosen, if it has one."""
         if binding.section not in ("learner", "model"):
             return [binding]
-        chosen = getattr(self, binding.section).name
+        chosen = (self.model if binding.section == "model" else self.inner_learner).name
         if binding.parameter in self._schema(chosen):
-            return [Binding(chosen, binding.parameter, binding.value, binding.origin)]
+            return [replace(binding, section=chosen)]
         known = {key for name in getattr(self.registry, f"{binding.section}s") for key in self._schema(name)}
         if binding.parameter not in known:
             complaint = unknown_name(f"{binding.section} parameter", binding.parameter, known)
@@ -154,7 +202,7 @@ class Config:
         schema = self._schema(name)
         values = {key: plain(item.default) for key, item in schema.items() if _is_storable(item.default)}
         for binding in self._bindings:
-            if binding.section == name:
+            if binding.section == name and not binding.scope:
                 values[binding.parameter] = self._check(binding)
                 self._origins[f"{name}.{binding.parameter}"] = binding.origin
         if missing := [key for key, item in schema.items() if item.default is REQUIRED and key not in values]:
@@ -191,6 +239,10 @@ class Config:
         raise InputError(unknown_name("name", name, known))
 
 
+def _rebuilt(values: dict[str, dict[str, Any]], plugins: list[object]) -> Config:
+    return Config(from_mapping(values, "the run's config"), Registry(plugins))
+
+
 def load_target(target: Target | None, name: str) -> Callable[..., Any]:
     assert target is not None
     try:
@@ -209,70 +261,3 @@ def _is_storable(value: Any) -> bool:
 
 def _is_default(value: Any, parameter: Parameter) -> bool:
     return _is_storable(parameter.default) and repr(plain(parameter.default)) == repr(value)
-
-
-class _Expander:
-    """Replaces macros by their last definitions, and references by {"@": name, **settings}."""
-
-    def __init__(self, bindings: Sequence[Binding]) -> None:
-        self._bindings = [binding for binding in bindings if binding.parameter]
-        self._macros = {
-            f"{binding.scope}/{binding.section}".lstrip("/"): binding
-            for binding in bindings
-            if not binding.parameter
-        }
-        self._used_macros: set[str] = set()
-        self._used_scopes = {""}
-        self._items = 0
-
-    def settings(self) -> list[Binding]:
-        expanded = []
-        for binding in self._bindings:
-            value = self._expand(binding.value, binding, ())
-            expanded.append(Binding(binding.section, binding.parameter, value, binding.origin, binding.scope))
-        return expanded
-
-    def refuse_unused(self) -> None:
-        """What nothing refers to would be ignored in silence, and is nearly always a slip."""
-        for name, binding in self._macros.items():
-            if name not in self._used_macros and name in parameters(RunSettings):
-                raise InputError(f"{binding.origin}: {name!r} sets nothing. Did you mean 'run.{name}'?")
-            if name not in self._used_macros and binding.origin.startswith("--bind"):
-                raise InputError(
-                    f"{binding.origin}: no file uses the macro %{name}. Write name.parameter=value"
-                )
-        for binding in self._bindings:
-            if binding.scope not in self._used_scopes:
-                reference = f"@{binding.scope}/{binding.section}()"
-                raise InputError(f"{binding.origin}: nothing refers to {reference}, so this has no effect")
-
-    def _expand(self, value: Any, within: Binding, path: tuple[Macro | Reference, ...]) -> Any:
-        self._items += 1
-        if self._items > _MAX_EXPANDED_ITEMS or len(path) > 50:
-            raise InputError(f"{within.origin}: macros and references nest too deeply, or in a circle")
-        if isinstance(value, list | tuple):
-            return [self._expand(item, within, path) for item in value]
-        if isinstance(value, Mapping):
-            return {key: self._expand(item, within, path) for key, item in value.items()}
-        if isinstance(value, Macro):
-            if value.name not in self._macros:
-                raise InputError(f"{within.origin}: {unknown_name('macro', value.name, self._macros)}")
-            self._used_macros.add(value.name)
-            return self._expand(self._macros[value.name].value, within, (*path, value))
-        if isinstance(value, Reference):
-            return {PART_KEY: value.name, **self._part_settings(value, (*path, value))}
-        return value
-
-    def _part_settings(self, reference: Reference, path: tuple[Macro | Reference, ...]) -> dict[str, Any]:
-        # As in gin, @a/b/name() takes the bindings of name, then of a/name, then of a/b/name.
-        pieces = reference.scope.split("/")
-        scopes = ["/".join(pieces[:length]) for length in range(len(pieces) + 1)]
-        if reference.name not in PARTS:
-            return {}
-        self._used_scopes.update(scopes)
-        return {
-            binding.parameter: self._expand(binding.value, binding, path)
-            for scope in scopes
-            for binding in self._bindings
-            if (binding.scope, binding.section) == (scope, reference.name)
-        }

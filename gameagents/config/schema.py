@@ -29,6 +29,8 @@ PARTS = {
     "resize": "gameagents.policy.preprocessing:Resize",
     "stack_frames": "gameagents.policy.preprocessing:StackFrames",
     "trail": "gameagents.policy.preprocessing:Trail",
+    "stage": "gameagents.config.scopes:Stage",
+    "client": "gameagents.config.scopes:Client",
 }
 """What `@name()` can refer to. As a plain value, a part is {"@": name, **settings}."""
 
@@ -190,7 +192,8 @@ def _build_part(value: dict[str, Any]) -> Any:
 
 
 def _parts_of(base: type) -> list[str]:
-    return [name for name, target in PARTS.items() if target.startswith(f"{base.__module__}:")]
+    nearby = {name: target for name, target in PARTS.items() if target.startswith(f"{base.__module__}:")}
+    return [name for name, target in nearby.items() if base in inspect.getmro(resolve(target))]  # type: ignore[arg-type]
 
 
 def describe(hint: Any) -> str:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from gameagents.config.scopes import Stage
 from gameagents.limits import Count, Natural, Positive, Range, Width
 
+MAX_WORKERS = 4096
 SECTIONS = {
     "run": "gameagents.config.sections:RunSettings",
     "env": "gameagents.config.sections:EnvSettings",
@@ -13,6 +15,8 @@ SECTIONS = {
     "start": "gameagents.config.sections:StartSettings",
     "network": "gameagents.config.sections:NetworkSettings",
     "opponent": "gameagents.config.sections:OpponentSettings",
+    "curriculum": "gameagents.config.sections:CurriculumSettings",
+    "cluster": "gameagents.config.sections:ClusterSettings",
     "preprocess": "gameagents.policy.preprocessing:PreprocessSettings",
 }
 
@@ -32,11 +36,12 @@ class RunSettings:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["fp32", "bf16", "auto"] = "fp32"
     threads: Annotated[int, Range(1, 1024)] | None = None
+    learners: Annotated[int, Range(1, 256)] = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class EnvSettings:
-    workers: Annotated[int, Range(0, 256)] = 0
+    workers: Annotated[int, Range(0, MAX_WORKERS)] = 0
     action_repeat: Annotated[int, Range(1, 1000)] = 1
     max_episode_steps: Count | None = None
     stagger_steps: Count | None = None
@@ -79,3 +84,14 @@ class OpponentSettings:
     player: str = "random"
     copies: Annotated[int, Range(1, 1000)] = 8
     copy_every_steps: Count = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurriculumSettings:
+    stages: tuple[Stage, ...] = ()
+    models: Literal["shared", "separate"] = "shared"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterSettings:
+    address: str | None = None

@@ -95,17 +95,17 @@ class Batch(ABC):
 class RestartBudget:
     """Lets a game crash only so many times without finishing an episode in between."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    def __init__(self, limit: int, kind: str = "environment", cost: str = "its episode is dropped") -> None:
+        self._limit, self._kind, self._cost = limit, kind, cost
         self._crashes: dict[int, int] = {}
 
     def spend(self, index: int, cause: object) -> str:
         self._crashes[index] = self._crashes.get(index, 0) + 1
         if self._crashes[index] > self._limit:
             raise RunError(
-                f"environment {index} failed again after {self._limit} restarts (env.max_restarts): {cause}"
+                f"{self._kind} {index} failed again after {self._limit} restarts (env.max_restarts): {cause}"
             )
-        return f"environment {index} failed and is restarted; its episode is dropped: {cause}"
+        return f"{self._kind} {index} failed and is restarted; {self._cost}: {cause}"
 
     def renew(self, index: int) -> None:
         self._crashes.pop(index, None)

@@ -1,5 +1,6 @@
 """Starts the games that a config describes."""
 
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from gameagents.cluster.hosts import Hosts
 from gameagents.components import Game, resolve
 from gameagents.config.resolution import Config
 from gameagents.config.schema import parameters
@@ -46,10 +48,12 @@ def open_games(
     *,
     lockstep: bool = False,
     pictures: bool = False,
+    hosts: Hosts | None = None,
 ) -> Batch:
     """Start `count` games, or as many as the game allows. `opponent` gives the other side's player.
 
     `lockstep` promises that every step will be of all the games, which any vector environment can do.
+    `hosts` are where a training run has its workers.
     """
     if config.game.players == 1 and config.section("opponent").player != "random":
         with config.located():
@@ -59,7 +63,7 @@ def open_games(
     cuts_episodes = env.max_episode_steps or env.stagger_steps
     lockstep = lockstep and env.action_repeat == 1 and not cuts_episodes and config.game.players == 1
     with config.located():
-        batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures)
+        batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures, hosts)
     if config.game.players == 2 and opponent is not None:
         with ExitStack() as on_failure:
             on_failure.enter_context(batch)
@@ -88,9 +92,11 @@ def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:
     return None
 
 
-def _open_plain(config: Config, count: int, pictures: bool) -> Batch:
+def _open_plain(config: Config, count: int, pictures: bool, hosts: Hosts | None) -> Batch:
     make = partial(make_env, config.game, dict(config.launch.settings), "rgb_array" if pictures else None)
-    workers = count if config.launch.isolated else config.env.workers
+    # An agent that was trained on a cluster may name more workers than are of use here.
+    wanted = config.env.workers if hosts else min(config.env.workers, os.cpu_count() or 1)
+    workers = count if config.launch.isolated else wanted
     if not workers:
         return EnvList(make, count, max_restarts=config.env.max_restarts)
     return WorkerBatch(
@@ -100,5 +106,5 @@ def _open_plain(config: Config, count: int, pictures: bool) -> Batch:
         workers=workers,
         max_restarts=config.env.max_restarts,
         timeout=config.env.timeout_seconds,
-        plugin_files=config.registry.plugin_files,
+        hosts=hosts or Hosts(config.registry.plugin_files),
     )

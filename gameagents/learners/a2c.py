@@ -12,6 +12,8 @@ from gameagents.policy.policy import Tensors
 
 @dataclass(kw_only=True)
 class A2C(ActorCritic):
+    works_in_teams = True
+
     rollout_steps: RolloutSteps = 8
 
     def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:

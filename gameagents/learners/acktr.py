@@ -33,6 +33,8 @@ class ACKTR(A2C):
     refresh_every: Count = 10
     max_factor_size: Count = 2048
 
+    works_in_teams = False  # its curvature would be of one learner's samples alone
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._kfac = KFAC(self.network, self._trial, self.max_factor_size)

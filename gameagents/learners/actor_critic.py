@@ -14,6 +14,7 @@ from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, value_loss
 from gameagents.learners.optimization import Optimizer, finite_means
+from gameagents.learners.pooling import Pool
 from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
 from gameagents.learners.rollout import Collector, Rollout, Samples
 from gameagents.limits import Count, Fraction, Positive, Range
@@ -66,6 +67,7 @@ class ActorCritic(Algorithm):
         # Where a game allows fewer environments than were asked for, the batch keeps its size.
         self._length = math.ceil(self.rollout_steps * config.run.num_envs / self._games.batch.size)
         self._measures: dict[str, list[Tensor]] = defaultdict(list)
+        self._pool = Pool(self.context.team, self.agent.modules)
         self.progress = 0.0
 
     @abstractmethod
@@ -91,17 +93,21 @@ class ActorCritic(Algorithm):
     def advance(self, progress: float) -> Advance:
         self.progress = progress
         self._measures.clear()
+        self._pool.begin()
         rollout = self._collector.collect(self._length)
-        if rollout.steps:
+        if self._pool.total(rollout.steps):
             self.learn(rollout)
+        self._pool.agree()
         metrics = finite_means(self._measures)
         metrics.setdefault("learning_rate", rate_at(self.learning_rate, progress))
         return Advance(rollout.steps, self._games.pop_episodes(), metrics)
 
     def learn(self, rollout: Rollout) -> None:
         self.network.train()
-        self.update(self._samples(rollout))
-        self.network.eval()
+        try:
+            self.update(self._samples(rollout))
+        finally:
+            self.network.eval()
 
     def backward(self, samples: Samples) -> Tensors:
         """Add the gradient of the mean loss over `samples`. Gives the mean of each measure."""
@@ -126,7 +132,12 @@ class ActorCritic(Algorithm):
             with torch.no_grad():
                 terms["kl"] = approximate_kl(log_prob - part.columns["log_prob"])
                 totals.append(torch.stack(list(terms.values())) @ shares)
-        means = dict(zip(terms, sum(totals[1:], totals[0]).unbind(), strict=True))
+        return self.pooled(dict(zip(terms, sum(totals[1:], totals[0]).unbind(), strict=True)), samples)
+
+    def pooled(self, means: Tensors, samples: Samples) -> Tensors:
+        """Make the gradients and `means` of `samples` those of all the learners' samples, and record them."""
+        gradients = [optimizer.gradient for optimizer in self._optimizers.values()]
+        means = self._pool.average(gradients, means, samples.columns["weight"])
         self.record(means)
         return means
 
@@ -171,13 +182,16 @@ class ActorCritic(Algorithm):
         return n_step_advantages(*arguments, self.n_steps or len(reward))
 
     def _samples(self, rollout: Rollout) -> Samples:
-        advantage, valid, head = self.advantages(rollout), rollout.valid_only, self.network.value_head
+        advantage, head = self.advantages(rollout), self.network.value_head
         returns = advantage + rollout.value
-        self.record({"explained_variance": explained_variance(valid(rollout.value), valid(returns))})
+        all_advantages, all_values, all_returns = self._pool.joined(
+            *map(rollout.valid_only, (advantage, rollout.value, returns))
+        )
+        self.record({"explained_variance": explained_variance(all_values, all_returns)})
         if self.normalize_returns and head.out.weight.requires_grad:
-            head.adapt(valid(returns))
-        if self.normalize_advantages and rollout.steps > 1:
-            deviation, mean = torch.std_mean(valid(advantage))
+            head.adapt(all_returns)
+        if self.normalize_advantages and len(all_advantages) > 1:
+            deviation, mean = torch.std_mean(all_advantages)
             advantage = (advantage - mean) / (deviation + 1e-8)
         else:
             advantage = advantage / head.std

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gameagents.agents import Agent
+from gameagents.cluster.hosts import Hosts
+from gameagents.cluster.team import Team
 from gameagents.config.resolution import Config
 from gameagents.envs.stepper import Episode, Stepper
 from gameagents.errors import RunError
@@ -21,6 +23,9 @@ class Context:
     config: Config
     games: Callable[[], Stepper]
     """Starts the run's games at its first call. The loop saves, restores and closes them."""
+    hosts: Hosts = field(default_factory=Hosts)
+    team: Team | None = None
+    """The other learners, where `run.learners` is above 1."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,15 @@ class Advance:
     metrics: Mapping[str, float] = field(default_factory=dict)
     finished: bool = False
     """The learner has nothing left to do."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Amounts that add up over the run, such as bits sent. Their totals are logged."""
 
 
 class Algorithm(ABC):
     """It takes its random numbers from torch's global generator, which the loop seeds and saves."""
+
+    works_in_teams = False
+    """Whether it pools its gradients through `Context.team`."""
 
     @abstractmethod
     def advance(self, progress: float) -> Advance:
@@ -45,3 +55,6 @@ class Algorithm(ABC):
 
     @abstractmethod
     def set_state(self, state: dict[str, Any]) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 - most learners start nothing
+        """End what it has started, other than the run's games."""

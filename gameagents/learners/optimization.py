@@ -75,6 +75,11 @@ class Optimizer:
     def discard_gradients(self) -> None:
         self._gradient.zero_()
 
+    @property
+    def gradient(self) -> Tensor:
+        """Of all the weights, flat. It may be changed in place."""
+        return self._gradient
+
     def get_state(self) -> dict[str, Any]:
         """Moments are stored weight by weight, so that files do not depend on the order in memory."""
         return {

@@ -17,6 +17,8 @@ from gameagents.training.schedules import Rate, rate_at
 
 @dataclass(kw_only=True)
 class PPO(ActorCritic):
+    works_in_teams = True
+
     epochs: Count = 4
     minibatches: Count = 4
     clip: Rate = 0.2
@@ -42,9 +44,7 @@ class PPO(ActorCritic):
         if self._twin is None:
             return super().backward(samples)
         rates = (rate_at(rate, self.progress) for rate in (self.clip, self.value_weight, self.entropy_weight))
-        means = self._twin.backward(samples, *rates)
-        self.record(means)
-        return means
+        return self.pooled(self._twin.backward(samples, *rates), samples)
 
     def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
         log_ratio, clip = log_prob - columns["log_prob"], rate_at(self.clip, self.progress)

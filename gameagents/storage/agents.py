@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gameagents.agents import Agent
-from gameagents.components import Game, resolve
+from gameagents.agents import Agent, Prefix
+from gameagents.components import Game
 from gameagents.config.bindings import Binding, from_mapping
 from gameagents.config.job import Settings, configure, named, read_settings
 from gameagents.config.resolution import Config
@@ -17,6 +17,7 @@ from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError, unknown_name
 from gameagents.policy.baselines import RandomAgent, ScriptedAgent
+from gameagents.policy.building import build_agent
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
 from gameagents.storage.run_folder import find_checkpoint
@@ -61,7 +62,7 @@ def open_agent(
         with malformed_as_input_error(path):
             interface = Interface.from_json(checkpoint.interface)
         with torch.random.fork_rng([]):
-            agent = resolve(config.learner.agent)(interface, config)
+            agent = build_agent(interface, config)
         load_weights(agent, checkpoint.weights, path)
     agent.name = os.fspath(source)
     return agent
@@ -83,7 +84,9 @@ def stored_config(values: dict, path: Path, registry: Registry, overrides: Seque
     with malformed_as_input_error(path):
         values = _without_absent_game(values, path, registry)
     try:
-        config = Config([*from_mapping(values, str(path)), *overrides], registry)
+        # A stored file may not choose an address to connect to.
+        stored = [binding for binding in from_mapping(values, str(path)) if binding.section != "cluster"]
+        config = Config([*stored, *overrides], registry)
     except InputError as error:
         if str(error).startswith((f"{path}: run.model", f"{path}: run.learner")):
             raise InputError(f"{error} {_PLUGIN_HINT}") from None
@@ -109,11 +112,11 @@ def _without_absent_game(values: dict, path: Path, registry: Registry) -> dict:
     return {
         name: section
         for name, section in values.items()
-        if name in (*SECTIONS, run.get("model"), run.get("learner"))
+        if name in (*SECTIONS, run.get("model"), *registry.learners)
     }
 
 
-def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: str = "") -> None:
+def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: Prefix = "") -> None:
     """Replace those of the agent's weights whose names start with `prefix`."""
     own = agent.weights()
     for name in sorted(name for name in own | weights if name.startswith(prefix)):

@@ -94,6 +94,9 @@ class RunFolder:
     def checkpoint(self, steps: int) -> Path:
         return self.checkpoint_folder / f"step-{steps:012d}{SUFFIX}"
 
+    def stage_checkpoint(self, number: int) -> Path:
+        return self.checkpoint_folder / f"stage-{number}{SUFFIX}"
+
     def checkpoints(self) -> list[Path]:
         """Oldest first."""
         return sorted(self.checkpoint_folder.glob(f"step-{'[0-9]' * 12}{SUFFIX}"))

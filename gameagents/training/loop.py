@@ -58,23 +58,23 @@ class Loop:
         return reason
 
     def _train(self, signals: DeferredSignals) -> str:
-        reason = self._tally.stop_reason()
+        reason = self._session.stop_reason()
         clock = time.monotonic()
         while reason is None and signals.received is None:
             advance = self._session.advance()
             before, clock = clock, time.monotonic()
-            self._tally.add(advance, clock - before)
+            self._session.count(advance, clock - before)
             status = self._tally.status(advance.metrics)
             for name, value in advance.metrics.items():
                 self._unlogged[name].append(value)
             wishes = [callback(status) for callback in self._callbacks]
-            reason = self._tally.stop_reason() or (
+            reason = self._session.stop_reason() or (
                 "learner" if advance.finished else "callback" if any(wishes) else None
             )
             every = self._recording.every_steps
             if every is not None and status.steps // every > (status.steps - advance.steps) // every:
                 self._session.record(self._folder.replay_folder, self._recording.episodes)
-            save = self._is_time_to_save(status)
+            save = self._is_time_to_save(status) or self._session.ended_stage is not None
             if save or self._is_time_to_log(status):
                 self._write_metrics(status)
             if save:
@@ -103,7 +103,7 @@ class Loop:
             name: getattr(status, name) for name in ("episodes", "seconds", "mean_return", "mean_length")
         }
         means = {name: fmean(values) for name, values in self._unlogged.items()}
-        self._log.write(status.steps, {**counts, "steps_per_second": speed, **means})
+        self._log.write(status.steps, {**counts, "steps_per_second": speed, **means, **self._tally.totals})
         self._logged = status
         self._unlogged.clear()
 
@@ -115,6 +115,8 @@ class Loop:
             if self._saving.keep_best and score is not None and score >= best:
                 write_checkpoint(folder.best_checkpoint, session.checkpoint(with_state=False))
                 session.best_return = score
+            if (stage := session.ended_stage) is not None:
+                write_checkpoint(folder.stage_checkpoint(stage), session.checkpoint(with_state=False))
             write_checkpoint(folder.checkpoint(self._tally.steps), session.checkpoint(with_games=with_games))
             folder.prune(self._saving.keep_last)
         self._saved = self._tally.status({})

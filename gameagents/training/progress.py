@@ -51,6 +51,8 @@ class ProgressDisplay:
             f"return {'-' if status.mean_return is None else format(status.mean_return, ',.2f')}",
             f"{(status.steps - self._first.steps) / seconds:,.0f} steps/s",
         ]
+        if "stage" in status.metrics:
+            parts.insert(1, f"stage {status.metrics['stage']:.0f}")
         done = (status.completion or 0) - (self._first.completion or 0)
         if status.completion is not None and done > 0:
             left = min(seconds * (1 - status.completion) / done, 1e9)

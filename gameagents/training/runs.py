@@ -3,10 +3,11 @@
 import contextlib
 import datetime
 import importlib.metadata
+import logging
 import os
 import platform
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,15 @@ from typing import Any
 from gameagents.agents import Agent
 from gameagents.components import labelled
 from gameagents.config.bindings import Binding
-from gameagents.config.job import BUDGETS, GinFiles, Settings, configure, named
+from gameagents.config.job import BUDGETS, GinFiles, Settings, layer, named
 from gameagents.config.resolution import Config
+from gameagents.config.scoping import (
+    has_an_end,
+    method_of,
+    scoped_configs,
+    stage_configs,
+    without_last_budget,
+)
 from gameagents.errors import InputError, RunError
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.agents import stored_config
@@ -29,6 +37,7 @@ from gameagents.training.signals import DeferredSignals, Interrupted
 from gameagents.training.status import Callback, Tally
 
 PACKAGES = ("gameagents", "torch", "numpy", "gymnasium", "numba", "pysc2", "gin-config", "pluggy")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,10 @@ class Run:
     mean_return: float | None
     """Of the latest training episodes. `evaluate` gives the score to report."""
     stop_reason: str
-    """"steps", "minutes", "episodes", "target_return", "callback" or "learner"."""
+    """"steps", "minutes", "episodes", "target_return", "callback", "learner" or "curriculum"."""
     agent: Agent = field(repr=False)
+    totals: Mapping[str, int] = field(default_factory=dict)
+    """What the learner has counted, such as the bits that federated training sent."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -62,6 +73,7 @@ def train(
     seed: int | None = None,
     device: str | None = None,
     num_envs: int | None = None,
+    cluster: str | None = None,
     settings: Settings | None = None,
     gin: GinFiles = (),
     plugins: Iterable[PluginSource] = (),
@@ -74,8 +86,10 @@ def train(
     game, its shipped settings apply first. Ctrl-C saves, then raises `KeyboardInterrupt`.
     """
     flags = {"game": game, "model": model, "learner": learner, "steps": steps, "minutes": minutes}
-    config = configure(Registry(plugins), gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
-    if not callbacks and all(getattr(config.run, name) is None for name in (*BUDGETS, "target_return")):
+    registry = Registry(plugins)
+    bindings = layer(registry, gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
+    config = Config([*bindings, *_cluster_flag(cluster)], registry)
+    if not callbacks and not any(map(has_an_end, [config, *stage_configs(config)[-1:]])):
         raise InputError("the run would never end. Give --steps or --minutes, or set run.steps.")
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
@@ -92,38 +106,53 @@ def resume(
     steps: int | None = None,
     minutes: float | None = None,
     device: str | None = None,
-    game: str | None = None,
+    cluster: str | None = None,
+    game: str | Sequence[str] | None = None,
     plugins: Iterable[PluginSource] = (),
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
 ) -> Run:
     """Go on from a run's latest checkpoint: up to `steps` in all, or for `minutes` more.
 
-    `game` can only repeat the run's own id, for one that a stored file may not choose.
+    `game` can only repeat ids of the run's own games, for those that a stored file may not choose. Nor
+    may it choose a `cluster`.
     """
     folder = RunFolder(Path(path))
     folder.read_record()
     with folder.locked():
         record = folder.read_record()
-        config = stored_config(
-            record["config"], folder.record_file, Registry(plugins), named(game=game, device=device)
-        )
-        if config.game.name != record["config"]["run"]["game"]:
-            raise InputError(
-                f"{folder.path} is a run of {record['config']['run']['game']}, and cannot change games"
-            )
+        given = [game] if isinstance(game, str) else list(game or ())
+        config = _config_to_resume(folder, record, Registry(plugins), given, named(device=device))
         latest = next(reversed(folder.checkpoints()), None)
         checkpoint = None if latest is None else read_checkpoint(latest, with_state=True)
         tally = Tally(config.run)
         if latest is not None and checkpoint is not None:
             with malformed_as_input_error(latest):
                 tally.set_state((checkpoint.state or {})["tally"])
-        config = config.changed(_new_budget(config, tally, steps, minutes))
+        config = config.changed([*_new_budget(config, tally, steps, minutes), *_cluster_flag(cluster)])
         with open_session(config, resuming=checkpoint is not None) as session:
             if latest is not None and checkpoint is not None:
                 session.restore(checkpoint, latest)
             del checkpoint  # which may hold a whole replay memory
             return _carry_out(session, folder, {**record, "resumed": _now()}, callbacks, progress)
+
+
+def _cluster_flag(address: str | None) -> list[Binding]:
+    return [] if address is None else [Binding("cluster", "address", address, "--cluster")]
+
+
+def _config_to_resume(
+    folder: RunFolder, record: dict[str, Any], registry: Registry, games: list[str], overrides: list[Binding]
+) -> Config:
+    own = record["config"]["run"]["game"]
+    config = stored_config(record["config"], folder.record_file, registry, [*overrides, *named(game=own)])
+    played = {item.game.name: item for item in [config, *scoped_configs(config)]}
+    if strangers := [game for game in games if game not in played]:
+        raise InputError(f"{folder.path} is a run of {own}, and cannot change games to {strangers[0]}")
+    for name, item in played.items():
+        if name not in games:
+            item.refuse_without_consent(folder.record_file)
+    return config
 
 
 def _new_budget(config: Config, tally: Tally, steps: int | None, minutes: float | None) -> list[Binding]:
@@ -143,18 +172,22 @@ def _new_budget(config: Config, tally: Tally, steps: int | None, minutes: float 
         "steps": unspent if steps is None else asked.steps,
         "minutes": None if minutes is None else tally.seconds / 60 + minutes,
     }
-    return [Binding("run", name, value, f"--{name}") for name, value in budget.items()]
+    bindings = [Binding("run", name, value, f"--{name}") for name, value in budget.items()]
+    return [*bindings, *without_last_budget(config)]
 
 
 def _carry_out(
     session: Session, folder: RunFolder, record: dict[str, Any], callbacks: Sequence[Callback], progress: bool
 ) -> Run:
     config, tally, backend = session.config, session.tally, session.config.launch.backend
-    # The weights depend on both, so a resumed run must use the same.
-    config.values["run"].update(threads=session.threads, precision=session.precision)
 
     def write_record(state: str) -> None:
-        counts = {"steps": tally.steps, "episodes": tally.episodes, "seconds": tally.seconds}
+        counts: dict[str, float] = {
+            "steps": tally.steps,
+            "episodes": tally.episodes,
+            "seconds": tally.seconds,
+        }
+        counts |= tally.totals
         folder.write_record(
             {**record, **_describe(session), "state": state, **counts, "config": config.values}
         )
@@ -164,7 +197,7 @@ def _carry_out(
         write_atomically(folder.config_file, config.to_gin())
         if progress:
             title = (
-                f"Training {config.learner.name} with {config.model.name} "
+                f"Training {method_of(config)} "
                 f"on {labelled(config.game.name, backend)}, "
                 f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
             )
@@ -177,13 +210,32 @@ def _carry_out(
             raise
         write_record("interrupted" if reason == "interrupted" else "finished")
     if signals.received is not None:
-        command = f"gameagents run --resume {shlex.quote(str(folder.path))}"
+        address = config.section("cluster").address
+        words = [
+            "gameagents",
+            "run",
+            "--resume",
+            str(folder.path),
+            *(["--cluster", address] if address else []),
+        ]
+        command = shlex.join(words)
         raise Interrupted(
             signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
         )
+    if session.course is not None and not session.course.in_last_stage:
+        _log.warning(f"The run has ended before the curriculum's last stage, in {session.course.describe()}.")
     session.agent.name = str(folder.path)
     counts = tally.steps, tally.episodes, tally.seconds
-    return Run(folder.path, config.game.name, backend, *counts, tally.mean_return, reason, session.agent)
+    return Run(
+        folder.path,
+        config.game.name,
+        backend,
+        *counts,
+        tally.mean_return,
+        reason,
+        session.agent,
+        dict(tally.totals),
+    )
 
 
 def _describe(session: Session) -> dict[str, Any]:
@@ -195,6 +247,7 @@ def _describe(session: Session) -> dict[str, Any]:
         "helpers": config.launch.helpers,
         "model": config.model.name,
         "learner": config.learner.name,
+        "stages": [] if session.course is None else session.course.outline(),
         "seed": config.run.seed,
         "device": session.device.type,
         "threads": session.threads,

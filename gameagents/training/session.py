@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gameagents.agents import Agent, Player
-from gameagents.components import resolve
+from gameagents.cluster.hosts import open_hosts
 from gameagents.config.resolution import Config
+from gameagents.config.scoping import pin_scopes
+from gameagents.config.sections import MAX_WORKERS
+from gameagents.curriculum.course import Course
 from gameagents.devices import (
     choose_device,
     choose_precision,
@@ -18,59 +20,89 @@ from gameagents.devices import (
     set_generators,
     torch_settings,
 )
-from gameagents.envs.batch import Batch
 from gameagents.envs.interface import Interface
-from gameagents.envs.launch import open_games, read_interface
+from gameagents.envs.launch import read_interface
 from gameagents.envs.stepper import Stepper
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError
 from gameagents.evaluation.episodes import play_episodes
 from gameagents.evaluation.matches import episode_seeds, open_match
-from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
-from gameagents.opponents import SELF, PastSelves, fixed_opponent
+from gameagents.learners.base import Advance, Algorithm, NotFinite
+from gameagents.policy.building import build_agent
 from gameagents.seeds import derive_seed
-from gameagents.storage.agents import find_agent, load_weights
-from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error, read_checkpoint
+from gameagents.storage.agents import load_weights
+from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error
+from gameagents.training.starting import start_from_saved_agent
 from gameagents.training.status import Tally
+from gameagents.training.teamwork import start_trainee
+from gameagents.training.trainee import Trainee
 
 
 class Session:
+    trainee: Trainee | Course
+
     def __init__(self, config: Config, resources: ExitStack, resuming: bool) -> None:
         self.config = config
         self.tally = Tally(config.run)
         self.best_return: float | None = None
-        self.threads = config.run.threads or default_threads()
-        self._resources = resources
-        self._games: Stepper | None = None
-        self._past_selves: PastSelves | None = None
+        self.course: Course | None = None
         keep_freed_memory()
         with config.located():
+            address, interface = config.section("cluster").address, read_interface(config)
             self.device = choose_device(config.run.device)
+            self.threads = config.run.threads or _threads_each(config, address is not None)
+            self.precision = choose_precision(config.run.precision, self.device)
+            # The weights depend on both, so other learners and a resumed run must use the same.
+            config.pin("run", threads=self.threads, precision=self.precision)
             resources.enter_context(
                 torch_settings(derive_seed(config.run.seed, "torch"), self.device, self.threads)
             )
-            self.agent: Agent = resolve(config.learner.agent)(read_interface(config), config)
-            self._start_from_saved_agent(resuming)
-            self.precision = choose_precision(config.run.precision, self.device)
+            self.agent = build_agent(interface, config)
             self.agent.to(self.device, self.precision)
             resources.callback(self.agent.to, self.device)
-            context, settings = Context(self.agent, config, self.games), config.settings(config.learner.name)
-            self.learner: Algorithm = resolve(config.learner.build)(context, **settings)
+            if address is not None and not _has_work_for_hosts(config) and resuming:
+                raise InputError("--cluster: this run has no workers to move there, as its env.workers is 0")
+            hosts = resources.enter_context(open_hosts(address, config.registry.plugin_files))
+            if address is not None and not _has_work_for_hosts(config):
+                config.pin("env", workers=min(hosts.processors(), config.run.num_envs, MAX_WORKERS))
+            pin_scopes(config)
+            if config.section("curriculum").stages:
+                self.trainee = self.course = Course(config, self.agent, hosts, resuming)
+            else:
+                start_from_saved_agent(self.agent, config, load=not resuming)
+                self.trainee = start_trainee(config, self.agent, hosts)
+            resources.callback(self.trainee.close)
+
+    @property
+    def learner(self) -> Algorithm:
+        """With `games`, for code that drives a plain run's learner itself."""
+        assert isinstance(self.trainee, Trainee)
+        return self.trainee.learner
 
     def games(self) -> Stepper:
-        if self._games is None:
-            batch = open_games(self.config, self.config.run.num_envs, self._opponent, lockstep=True)
-            self._games = Stepper(
-                self._resources.enter_context(batch),
-                derive_seed(self.config.run.seed, "games"),
-                self.config.env.stagger_steps,
-            )
-        return self._games
+        assert isinstance(self.trainee, Trainee)
+        return self.trainee.games()
 
     def advance(self) -> Advance:
-        advance = self.learner.advance(self.tally.progress)
-        if self._past_selves is not None:
-            self._past_selves.after_update(self.tally.steps + advance.steps)
-        return advance
+        if self.ended_stage is not None:
+            # Scores on one stage's game say nothing of the next.
+            self.tally.forget_scores()
+            self.best_return = None
+        return self.trainee.advance(self.tally.progress, self.tally.steps)
+
+    def count(self, advance: Advance, seconds: float) -> None:
+        self.tally.add(advance, seconds)
+        if self.course is not None:
+            self.course.count(advance, seconds)
+
+    def stop_reason(self) -> str | None:
+        if self.course is None:
+            return self.tally.stop_reason()
+        return self.tally.stop_reason(by_score=self.course.in_last_stage) or self.course.stop_reason()
+
+    @property
+    def ended_stage(self) -> int | None:
+        """The number of the curriculum's stage, if it has just ended and another follows."""
+        return None if self.course is None else self.course.ended_stage
 
     def record(self, folder: Path, episodes: int) -> None:
         """Play from the same starts each time, in games of their own, so that training is not affected."""
@@ -92,10 +124,8 @@ class Session:
             state = {
                 "tally": self.tally.get_state(),
                 "best_return": self.best_return,
-                "learner": self.learner.get_state(),
-                "past_selves": self._past_selves and self._past_selves.get_state(),
+                **self.trainee.get_state(with_games),
                 "generators": get_generators(self.device),
-                "games": self._games.get_state() if self._games and with_games else None,
             }
         about = {
             "steps": self.tally.steps,
@@ -115,48 +145,20 @@ class Session:
             load_weights(self.agent, checkpoint.weights, path)
             self.tally.set_state(state["tally"])
             self.best_return = state["best_return"]
-            self.learner.set_state(state["learner"])
-            if self._past_selves is not None:
-                self._past_selves.set_state(state["past_selves"])
-            if self._games is not None:
-                same_game = checkpoint.about["game_version"] == self.config.game.version
-                self._games.set_state(state["games"] if same_game else None, self.tally.steps)
+            same_game = checkpoint.about["game_version"] == self.config.game.version
+            self.trainee.set_state(state if same_game else {**state, "games": None}, self.tally.steps)
             set_generators(self.device, state["generators"])
 
-    def _opponent(self, batch: Batch) -> Player:
-        name = self.config.section("opponent").player
-        if name == SELF:
-            self._past_selves = PastSelves(self.agent, self.config)
-        agent = (
-            self._past_selves.agent
-            if self._past_selves
-            else fixed_opponent(name, self.config, batch.interface)
-        )
-        agent.to(self.device)
-        return agent.player(batch.size)
 
-    def _start_from_saved_agent(self, resuming: bool) -> None:
-        start, parts = self.config.section("start"), self.agent.parts()
-        if start.agent is None:
-            if start.part is not None or start.freeze:
-                raise InputError(f"start.{'freeze' if start.freeze else 'part'} needs start.agent")
-            return
-        names = list(self.agent.weights())
-        prefix = "" if start.part is None else parts.get(start.part, f"{start.part}.")
-        chosen = [name for name in names if name.startswith(prefix)]
-        if not chosen:
-            present = [part for part, prefix in parts.items() if any(n.startswith(prefix) for n in names)]
-            raise InputError(f"start.part: {unknown_name('part', start.part, present)}")
-        if start.freeze and len(chosen) == len(names):
-            raise InputError("start.freeze would leave nothing to train. Choose a start.part.")
-        if not resuming:
-            try:
-                path = find_agent(start.agent, self.config.registry)
-                load_weights(self.agent, read_checkpoint(path).weights, path, prefix)
-            except InputError as error:
-                raise InputError(f"start.agent: {error}") from None
-        if start.freeze:
-            self.agent.freeze(chosen)
+def _threads_each(config: Config, on_cluster: bool) -> int:
+    if on_cluster and config.learner.wraps is not None:
+        return 1  # as a node takes a client for each of its processors
+    return max(1, default_threads() // config.run.learners)
+
+
+def _has_work_for_hosts(config: Config) -> bool:
+    workers = config.env.workers or config.launch.isolated
+    return bool(workers or config.run.learners > 1 or config.learner.wraps)
 
 
 @contextmanager

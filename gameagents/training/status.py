@@ -1,6 +1,6 @@
 """How far a run has come, and whether it should stop."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -35,6 +35,7 @@ class Tally:
         self.steps = 0
         self.episodes = 0
         self.seconds = 0.0
+        self.totals: Counter[str] = Counter()
         self._scores: deque[float] = deque(maxlen=settings.score_window)
         self._lengths: deque[int] = deque(maxlen=settings.score_window)
 
@@ -42,8 +43,13 @@ class Tally:
         self.steps += advance.steps
         self.episodes += len(advance.episodes)
         self.seconds += seconds
+        self.totals.update(advance.counts)
         self._scores.extend(episode.score for episode in advance.episodes)
         self._lengths.extend(episode.length for episode in advance.episodes)
+
+    def forget_scores(self) -> None:
+        self._scores.clear()
+        self._lengths.clear()
 
     @property
     def mean_return(self) -> float | None:
@@ -62,18 +68,19 @@ class Tally:
             self.steps, self.episodes, self.seconds, self.mean_return, mean_length, completion, metrics
         )
 
-    def stop_reason(self) -> str | None:
-        target = self._settings.target_return
+    def stop_reason(self, by_score: bool = True) -> str | None:
+        target = self._settings.target_return if by_score else None
         if target is not None and len(self._scores) == self._scores.maxlen and fmean(self._scores) >= target:
             return "target_return"
         return next((budget for budget, share in self._shares().items() if share >= 1), None)
 
     def get_state(self) -> dict[str, Any]:
         counts = {"steps": self.steps, "episodes": self.episodes, "seconds": self.seconds}
-        return {**counts, "scores": list(self._scores), "lengths": list(self._lengths)}
+        return {**counts, "scores": list(self._scores), "lengths": list(self._lengths), "totals": self.totals}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.steps, self.episodes, self.seconds = int(state["steps"]), state["episodes"], state["seconds"]
+        self.totals = Counter(state.get("totals", {}))
         self._scores.extend(state["scores"])
         self._lengths.extend(state["lengths"])
 

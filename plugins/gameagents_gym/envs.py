@@ -31,8 +31,10 @@ class _CartPoles(CartPoleVectorEnv):
             setattr(self, name, state[name].copy())
 
 
-def make_vector(env_id: str, *, num_envs: int, kwargs: None = None) -> CartPoleVectorEnv:
-    return _CartPoles(num_envs, gymnasium.spec(env_id).max_episode_steps or 0)
+def make_vector(
+    env_id: str, *, num_envs: int, kwargs: None = None, attributes: Mapping[str, float] | None = None
+) -> CartPoleVectorEnv:
+    return _with_attributes(_CartPoles(num_envs, gymnasium.spec(env_id).max_episode_steps or 0), attributes)
 
 
 def imports_code(env_id: str) -> bool:
@@ -40,8 +42,10 @@ def imports_code(env_id: str) -> bool:
     return ":" in env_id or env_id.startswith("GymV")
 
 
-def prepare(env_id: str, *, kwargs: Mapping[str, Any] | None = None) -> Launch:
-    """`kwargs` go to `gymnasium.make`."""
+def prepare(
+    env_id: str, *, kwargs: Mapping[str, Any] | None = None, attributes: Mapping[str, float] | None = None
+) -> Launch:
+    """`kwargs` go to `gymnasium.make`. `attributes` then replace numbers that the environment holds."""
     _register_atari(env_id)
     try:
         if ":" not in env_id and f"{env_id}-v" not in " ".join(gymnasium.registry):
@@ -53,12 +57,32 @@ def prepare(env_id: str, *, kwargs: Mapping[str, Any] | None = None) -> Launch:
             raise InputError("run.game: Atari games need the extra: pip install '.[atari]'") from None
         known = [f"gym/{name}" for name in gymnasium.registry]
         raise InputError(f"run.game: {unknown_name('game', f'gym/{env_id}', known)}") from None
-    return Launch(settings={"kwargs": kwargs}, batched=env_id in _VECTORISED and not kwargs)
+    settings = {"kwargs": kwargs, "attributes": attributes}
+    return Launch(settings=settings, batched=env_id in _VECTORISED and not kwargs)
 
 
 def make(
-    env_id: str, *, kwargs: Mapping[str, Any] | None = None, render_mode: str | None = None
+    env_id: str,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    attributes: Mapping[str, float] | None = None,
+    render_mode: str | None = None,
 ) -> gymnasium.Env:
+    return _with_attributes(_make(env_id, kwargs, render_mode), attributes)
+
+
+def _with_attributes(env: Any, attributes: Mapping[str, float] | None) -> Any:
+    numbers = [name for name, value in vars(env.unwrapped).items() if type(value) in (int, float)]
+    for name, value in (attributes or {}).items():
+        if name not in numbers:
+            env.close()
+            raise InputError(f"gym.attributes: {unknown_name('number of the environment', name, numbers)}")
+        was_whole = type(getattr(env.unwrapped, name)) is int
+        setattr(env.unwrapped, name, int(value) if was_whole and value == int(value) else value)
+    return env
+
+
+def _make(env_id: str, kwargs: Mapping[str, Any] | None, render_mode: str | None) -> gymnasium.Env:
     _register_atari(env_id)
     arguments = {"disable_env_checker": True, **(kwargs or {})}
     try:

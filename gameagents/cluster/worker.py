@@ -1,4 +1,4 @@
-"""The program of a worker process: `python -m gameagents.envs.worker`.
+"""The program of a worker process: `python -m gameagents.cluster.worker`.
 
 It is a program of its own, not a fork or a multiprocessing child, so that it inherits no threads and
 never runs the user's script again. It reads its orders from standard input, prints the address at
@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from gameagents.envs.env_list import EnvList, game_fault
+from gameagents.envs.env_list import game_fault
 from gameagents.registry import Registry
 
 
@@ -48,24 +48,26 @@ def _end_with_parent() -> None:
     kill_family(os.getpid())
 
 
-def _serve(connection: Connection, orders: dict[str, Any]) -> None:
+def serve(connection: Connection, orders: dict[str, Any]) -> None:
+    """Build an object, and call its methods as the other end asks, until that says "close" or goes."""
     notices = _Notices()
     logging.getLogger("gameagents").addHandler(notices)
     logging.getLogger("gameagents").propagate = False
-    envs = None
-    while True:
-        method, arguments = connection.recv()
-        try:
-            if envs is None:
-                Registry(orders["plugin_files"])
-                envs = EnvList(**pickle.loads(orders["env_list"]))
-            result = getattr(envs, method)(*arguments)
-        except Exception as error:  # noqa: BLE001 - the parent raises it
-            result = game_fault("a worker process", error)
-        connection.send((result, notices.messages))
-        notices.messages = []
-        if method == "close":
-            return
+    guest = None
+    with connection, contextlib.suppress(EOFError, OSError):
+        method = None
+        while method != "close":
+            method, arguments = connection.recv()
+            try:
+                if guest is None and method != "close":
+                    Registry(orders["plugin_files"])
+                    guest = pickle.loads(orders["make"])()
+                has_nothing_to_close = method == "close" and not hasattr(guest, "close")
+                result = None if has_nothing_to_close else getattr(guest, method)(*arguments)
+            except Exception as error:  # noqa: BLE001 - the parent raises it
+                result = game_fault("a worker process", error)
+            connection.send((result, notices.messages))
+            notices.messages = []
 
 
 def main() -> None:
@@ -77,8 +79,7 @@ def main() -> None:
         # What games print must not end up in the parent's JSON.
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         connection = listener.accept()
-    with connection, contextlib.suppress(EOFError, ConnectionError):
-        _serve(connection, orders)
+    serve(connection, orders)
     kill_family(os.getpid())
 
 

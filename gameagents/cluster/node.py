@@ -1,0 +1,72 @@
+"""A Ray node that contacts nothing but its cluster.
+
+`ray start` cannot give one. Its head always runs the dashboard's process, which asks three cloud metadata
+services where it is, even with the dashboard and usage statistics switched off.
+
+As a program, this is a head on loopback. It prints its address, and ends when standard input closes.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+from gameagents.cluster.addresses import is_loopback
+from gameagents.cluster.hosts import LOOPBACK
+
+_OBJECT_STORE_BYTES = 100 * 2**20  # near Ray's least; observations and weights do not pass through it
+
+
+@contextlib.contextmanager
+def running_node(ip: str, port: int = 0, head: str | None = None, cpus: int | None = None) -> Iterator[Any]:
+    """Be a head at `ip` and `port`, or join that `head`.
+
+    It is for a process of its own, which has not imported Ray: all its children are ended with the block.
+    """
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0" if is_loopback(ip) else "1"
+    # Its workers see the machine's GPUs, although they reserve none.
+    os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
+
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    class QuietNode(Node):
+        def start_api_server(self, **options: Any) -> None:  # type: ignore[override]
+            pass
+
+    ensure_token_if_auth_enabled(create_token_if_missing=head is None)
+    parameters = RayParams(
+        node_ip_address=ip,
+        gcs_address=head,
+        gcs_server_port=None if head else port,
+        num_cpus=cpus,
+        resources={"TPU": 0},  # Ray would ask Google's metadata service about any that it found
+        object_store_memory=_OBJECT_STORE_BYTES,
+        include_dashboard=False,
+        include_log_monitor=False,
+        no_monitor=True,
+        _system_config=None if head else {"enable_metrics_collection": False},
+    )
+    try:
+        yield QuietNode(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+    finally:
+        # Ray's own way leaves its agents and workers to notice, seconds later.
+        family = psutil.Process().children(recursive=True)
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def main() -> None:
+    with running_node(LOOPBACK) as node:
+        print(node.gcs_address, flush=True)
+        sys.stdin.buffer.read()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Trains through stages, with one model or with one for each."""
