@@ -1,0 +1,123 @@
+"""Starts and resumes sweeps."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gameagents.components import labelled
+from gameagents.config.bindings import Binding
+from gameagents.config.job import layer, read_settings
+from gameagents.devices import choose_device
+from gameagents.envs.launch import read_interface
+from gameagents.errors import InputError
+from gameagents.registry import Registry
+from gameagents.storage.checkpoints import malformed_as_input_error
+from gameagents.storage.run_folder import RunFolder
+from gameagents.sweeps.folder import Record, SweepFolder
+from gameagents.sweeps.gin_text import lines_of, name_of
+from gameagents.sweeps.plan import Plan
+from gameagents.sweeps.results import require_a_score, summary, write_best
+from gameagents.sweeps.scheduler import Scheduler
+from gameagents.sweeps.search import check_point
+from gameagents.sweeps.settings import blamed_on
+from gameagents.training.signals import DeferredSignals, Interrupted
+
+_MAY_CHANGE = ("sweep.trials", "sweep.parallel", "cluster.address")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What both a new and a resumed sweep take from the command line."""
+
+    bindings: Sequence[str]
+    game: str | None
+    plugins: Sequence[str]
+    device: str | None
+    cluster: str | None
+    say: Callable[[str], None]
+
+    def address(self) -> list[Binding]:
+        return [] if self.cluster is None else [Binding("cluster", "address", self.cluster, "--cluster")]
+
+
+def start_sweep(request: Request, gin: Sequence[str], out: str | None, **flags: Any) -> dict[str, Any]:
+    registry = Registry(request.plugins)
+    bindings = layer(registry, gin, request.bindings, game=request.game, device=request.device, **flags)
+    plan = Plan([*bindings, *request.address()], registry)
+    if out is not None:
+        SweepFolder(out).refuse_if_used()
+    _check_machine(plan, request.device)
+    record = Record(plan.base.game.name, plan.base.launch.backend, lines_of(plan.bindings), [])
+    folder = SweepFolder(RunFolder.named_after(f"sweep-{record.game}").path if out is None else out)
+    with folder.locked():
+        folder.refuse_if_used()
+        return _carry_out(plan, folder, record, request)
+
+
+def resume_sweep(request: Request, path: str) -> dict[str, Any]:
+    folder = SweepFolder(path)
+    folder.read()
+    with folder.locked():
+        record = folder.read()
+        plan = _stored_plan(request, folder, record)
+        _check_machine(plan, request.device)
+        if (now := plan.base.launch.backend) != record.backend:
+            raise InputError(
+                f"{folder.path} is a sweep of {labelled(record.game, record.backend)}, and cannot go on "
+                f"with {labelled(record.game, now)}"
+            )
+        with malformed_as_input_error(folder.record_file):
+            for number, trial in enumerate(record.trials):
+                assert (trial.number, len(trial.scores)) == (number, len(plan.seeds)), f"trial {number}"
+                check_point(plan, trial)
+                if trial.state == "lost":
+                    trial.state, trial.error = "running", None
+        return _carry_out(plan, folder, replace(record, gin=lines_of(plan.bindings)), request)
+
+
+def _stored_plan(request: Request, folder: SweepFolder, record: Record) -> Plan:
+    registry = Registry(request.plugins)
+    changes = read_settings(request.bindings, registry)
+    if fixed := [binding for binding in changes if name_of(binding) not in _MAY_CHANGE]:
+        raise InputError(f"{fixed[0].origin}: a resumed sweep can change only {', '.join(_MAY_CHANGE)}")
+    with blamed_on(f"{folder.record_file} is damaged"):
+        stored = [
+            replace(binding, origin=str(folder.record_file))
+            for binding in read_settings(record.gin, registry)
+            if binding.section != "cluster"
+        ]
+    plan = Plan(
+        [*stored, *changes, *request.address()], registry, None if request.game else folder.record_file
+    )
+    if request.game not in (None, plan.base.game.name):
+        raise InputError(f"{folder.path} is a sweep of {record.game}, and cannot change games")
+    return plan
+
+
+def _check_machine(plan: Plan, device: str | None) -> None:
+    """Refuse now what every trial would. A cluster's nodes may have what this machine lacks."""
+    if plan.address is None:
+        with plan.base.located():
+            choose_device(device or plan.base.run.device)
+        read_interface(plan.base)
+
+
+def _carry_out(plan: Plan, folder: SweepFolder, record: Record, request: Request) -> dict[str, Any]:
+    with DeferredSignals() as signals:
+        folder.write(record)
+        request.say(
+            f"Sweeping {labelled(record.game, record.backend)} in {folder.path}: {plan.trials} trials"
+            f"{' and the baseline' if plan.settings.baseline else ''}, "
+            f"with seeds {', '.join(map(str, plan.seeds))}"
+        )
+        Scheduler(plan, folder, record, request.device, request.say).run(signals)
+    if signals.received is not None:
+        flags = [("--plugin", file) for file in request.plugins]
+        flags += [("--game", request.game), ("--cluster", plan.address)]
+        words = [word for flag in flags if flag[1] is not None for word in flag]
+        command = shlex.join(["gameagents", "sweep", "--resume", str(folder.path), *words])
+        raise Interrupted(signals.received, f"Interrupted. Go on with: {command}")
+    require_a_score(record)
+    write_best(plan, folder, record)
+    return summary(plan, folder, record)
