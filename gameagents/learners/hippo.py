@@ -1,14 +1,14 @@
 """Hierarchical PPO: one PPO loss for the skills at every step, and one for the manager at its decisions."""
 
-import itertools
-from collections.abc import Iterator
+import copy
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from gameagents.errors import InputError
+from gameagents.learners.optimization import Optimizer
 from gameagents.learners.ppo import PPO
 from gameagents.learners.rollout import Rollout, Samples
 from gameagents.limits import Fraction, Range
@@ -21,7 +21,6 @@ from gameagents.policy.hierarchy import (
     HierarchicalAgent,
     Level,
 )
-from gameagents.policy.policy import Tensors
 from gameagents.training.schedules import Rate
 
 Period = Annotated[int, Range(1, 100_000)]
@@ -54,17 +53,18 @@ class _ManagerRollout(Rollout):
 
 @dataclass(kw_only=True)
 class _ManagerPPO(PPO):
-    """The manager's targets and gradient. `HiPPO` collects for it, and steps its weights."""
+    """Learns from the rollouts that `HiPPO` collects. Its agent's `network` is the manager."""
 
     period_lambda: float
+    mean_period: float
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        assert isinstance(self.agent, HierarchicalAgent)
-        self.network, self._mean_period = self.agent.manager, self.agent.mean_period
-
-    def weight_groups(self) -> dict[str, list[nn.Parameter]]:
-        return {}
+    def follow(self, rollout: Rollout, progress: float) -> dict[str, list[Tensor]]:
+        """Update on the decisions in `rollout`, and give the measures."""
+        self.progress, decisions = progress, _ManagerRollout.of(rollout)
+        self._measures.clear()
+        if self._pool.total(decisions.steps):
+            self.learn(decisions)
+        return self._measures
 
     def advantages(self, rollout: Rollout) -> Tensor:
         """GAE over periods, taken step by step.
@@ -78,38 +78,23 @@ class _ManagerPPO(PPO):
         carried = rollout.goes_on * torch.where(period_ends, self.period_lambda, 1.0)
         return super().advantages(replace(rollout, valid=rollout.took_place, goes_on=carried))
 
-    def backward(self, samples: Samples) -> Tensors:
-        means = super().backward(samples)
-        # No other loss reaches these weights, so this divides the manager's alone.
-        for weight in self.network.parameters():
-            if weight.grad is not None:
-                weight.grad /= self._mean_period
-        return means
+    def step(self) -> None:
+        for optimizer in self._optimizers.values():
+            optimizer.gradient.div_(self.mean_period)
+        super().step()
 
-    def pop_measures(self) -> dict[str, list[Tensor]]:
-        measures = {f"manager_{name}": values for name, values in self._measures.items()}
-        self._measures.clear()
-        return measures
-
-
-@dataclass(frozen=True, kw_only=True)
-class _BothLevels(Samples):
-    """The skills' samples. Each minibatch of them takes along its share of the manager's."""
-
-    decisions: Samples | None
-
-    def split(self, parts: int, shuffle: bool) -> Iterator[Samples]:
-        shares = () if self.decisions is None else self.decisions.split(parts, shuffle)
-        for steps, decisions in itertools.zip_longest(self.steps().split(parts, shuffle), shares):
-            yield _BothLevels(**vars(steps), decisions=decisions)
-
-    def steps(self) -> Samples:
-        return Samples(self.inputs, self.actions, self.columns, self.starts, self.first_state)
+    def _samples(self, rollout: Rollout) -> Samples:
+        samples = super()._samples(rollout)
+        # Learners that pool their gradients must all have as many minibatches, even if some are empty.
+        return samples.without_void() if rollout.steps >= self.minibatches else samples
 
 
 @dataclass(kw_only=True)
 class HiPPO(PPO):
-    """docs/hippo.md explains the settings. The agent reads the first four."""
+    """docs/hippo.md explains the settings. The first four shape the agent.
+
+    The levels share no weights, so the gradient of their summed loss is taken one level at a time.
+    """
 
     skills: Annotated[int, Range(2, 256)] = 6
     period: Period | tuple[Period, Period] = (5, 15)
@@ -121,50 +106,60 @@ class HiPPO(PPO):
     compiled: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
-        agent = self.context.agent
-        assert isinstance(agent, HierarchicalAgent)
+        assert isinstance(self.context.agent, HierarchicalAgent)
+        self._hierarchy = self.context.agent
+        self._hierarchy.take_settings(self.context.config)
+        self._freeze()
+        super().__post_init__()
+        self._manager = self._build_manager() if self._hierarchy.learns("manager") else None
+
+    def learn(self, rollout: Rollout) -> None:
+        """Frozen skills take part too, as their critic must follow the manager."""
+        super().learn(rollout)
+        if self._manager is not None:
+            measures = self._manager.follow(rollout, self.progress)
+            self._measures |= {f"manager_{name}": values for name, values in measures.items()}
+
+    def get_state(self) -> dict[str, Any]:
+        optimizers = self._manager_optimizers()
+        return super().get_state() | {name: optimizer.get_state() for name, optimizer in optimizers.items()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        for name, optimizer in self._manager_optimizers().items():
+            optimizer.set_state(state[name])
+
+    def close(self) -> None:
+        self._hierarchy.take_settings(self._hierarchy.first_config)
+
+    def _freeze(self) -> None:
+        agent = self._hierarchy
         agent.freeze_level(self.freeze)
         if not (agent.learns("manager") or agent.learns("skills")):
             raise InputError(
                 f"{self.context.config.learner.name}.freeze: start.freeze holds the other level. "
                 "The manager or the skills can be frozen, but not both."
             )
-        if not agent.network.value_head.out.weight.requires_grad and not agent.learns("skills"):
+        if not any(weight.requires_grad for weight in agent.network.parameters()):
             raise InputError(
                 "start.part: the skills' critic must go on learning, as the manager's returns end in its "
                 "values. To freeze the skills, choose the part 'skills'."
             )
-        self._manager_network, self._manager_learns = agent.manager, agent.learns("manager")
-        super().__post_init__()
+
+    def _build_manager(self) -> _ManagerPPO:
         settings = {item.name: getattr(self, item.name) for item in fields(PPO) if item.kw_only}
         settings |= {"returns": "gae", "n_steps": None, "gae_lambda": 1.0}
         if self.manager_entropy_weight is not None:
             settings["entropy_weight"] = self.manager_entropy_weight
-        self._manager = _ManagerPPO(self.context, **settings, period_lambda=self.manager_gae_lambda)
+        view = copy.copy(self._hierarchy)
+        view.network = view.manager
+        return _ManagerPPO(
+            replace(self.context, agent=view),
+            **settings,
+            period_lambda=self.manager_gae_lambda,
+            mean_period=view.mean_period,
+        )
 
-    def weight_groups(self) -> dict[str, list[nn.Parameter]]:
-        groups, critic = super().weight_groups(), set(self._manager_network.critic_parameters())
-        for weight in self._manager_network.parameters():
-            if weight.requires_grad:
-                groups["critic_" if weight in critic else ""].append(weight)
-        return groups
-
-    def learn(self, rollout: Rollout) -> None:
-        self._manager.progress = self.progress
-        self._manager.network.train()
-        super().learn(rollout)
-        self._manager.network.eval()
-        self._measures |= self._manager.pop_measures()
-
-    def backward(self, samples: Samples) -> Tensors:
-        assert isinstance(samples, _BothLevels)
-        means = super().backward(samples.steps())
-        if samples.decisions is not None:
-            means["kl"] = torch.maximum(means["kl"], self._manager.backward(samples.decisions)["kl"])
-        return means
-
-    def _samples(self, rollout: Rollout) -> Samples:
-        periods, decisions = _ManagerRollout.of(rollout), None
-        if self._manager_learns and periods.steps:
-            decisions = self._manager._samples(periods).without_void()
-        return _BothLevels(**vars(super()._samples(rollout)), decisions=decisions)
+    def _manager_optimizers(self) -> dict[str, Optimizer]:
+        optimizers = {} if self._manager is None else self._manager._optimizers
+        return {f"manager_{prefix}optimizer": optimizer for prefix, optimizer in optimizers.items()}

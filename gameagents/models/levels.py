@@ -9,33 +9,29 @@ from torch import Tensor, nn
 from gameagents.config.sections import NetworkSettings
 from gameagents.models.features import Features
 from gameagents.models.heads import layer_on_vector
-from gameagents.models.layers import initialized
 from gameagents.models.network import Network
 from gameagents.policy.policy import Tensors
 from gameagents.specs import ActionSpec, Categorical
 
 SKILL, REMAINING = "hierarchy:skill", "hierarchy:remaining"
 """Inputs beside the game's, one number a row. The steps that remain of the period include this one."""
-_WIDTH = 64
 
 
 class _Conditioner(nn.Module):
-    """Adds to a vector a layer that mixes it with the conditions, and last the conditions themselves."""
+    """Scales each feature of a vector by the conditions, and appends them. At first it scales by 1."""
 
     def __init__(self, size: int, conditions: int) -> None:
         super().__init__()
-        self.mix = initialized(nn.Linear(size, _WIDTH), 1.0)
-        self.shift = nn.Linear(conditions, _WIDTH, bias=False)
-        nn.init.normal_(self.shift.weight, std=0.5)
+        self.gains = nn.Parameter(torch.zeros(conditions, size))
 
     def forward(self, vector: Tensor, conditions: Tensor) -> Tensor:
-        return torch.cat([vector, (self.mix(vector) + self.shift(conditions)).relu_(), conditions], 1)
+        return torch.cat([vector.addcmul(vector, conditions @ self.gains), conditions], 1)
 
 
 class _Level(Network):
     """The conditions enter after the trunk and the core, so any model will do.
 
-    The critic has a layer of its own for them, which can go on learning when the policy is frozen.
+    The critic has its own gains for them, which can go on learning when the policy is frozen.
     """
 
     conditions: int
@@ -44,7 +40,9 @@ class _Level(Network):
         size = sample.vector.shape[1]
         self.conditioner = _Conditioner(size, self.conditions)
         self.value_conditioner = _Conditioner(size, self.conditions)
-        super().build_heads(replace(sample, vector=torch.zeros(1, size + _WIDTH + self.conditions)), settings)
+        super().build_heads(replace(sample, vector=torch.zeros(1, size + self.conditions)), settings)
+        # Values that differed by skill and time from the start would drown small advantages.
+        nn.init.zeros_(self.value_head.out.weight[:, -self.conditions :])
 
     def critic_parameters(self) -> Iterator[nn.Parameter]:
         if self.critic is not None:
@@ -72,6 +70,9 @@ class ManagerNetwork(_Level):
 class SkillNetwork(_Level):
     """All the skills in one network, which is told the active one and the time remaining."""
 
+    has_skill_baseline = True
+    """Whether the critic is told them too."""
+
     def __init__(
         self,
         build_trunk: Callable[[], nn.Module],
@@ -79,9 +80,8 @@ class SkillNetwork(_Level):
         action_spec: ActionSpec,
         settings: NetworkSettings,
         skills: int,
-        skill_baseline: bool,
     ) -> None:
-        self._skills, self._skill_baseline, self.conditions = skills, skill_baseline, 1 + skills
+        self._skills, self.conditions = skills, 1 + skills
         super().__init__(build_trunk, blank, action_spec, settings)
 
     def spread(self, deviation: float) -> None:
@@ -95,7 +95,7 @@ class SkillNetwork(_Level):
     ) -> tuple[Features, Tensor]:
         skill = inputs[SKILL][:, None] == torch.arange(self._skills, device=critic_vector.device)
         conditions = torch.cat([_time(inputs), skill.float()], 1)
-        told = conditions if self._skill_baseline else torch.zeros_like(conditions)
+        told = conditions if self.has_skill_baseline else torch.zeros_like(conditions)
         vector = self.conditioner(features.vector, conditions)
         return replace(features, vector=vector), self.value_conditioner(critic_vector, told)
 

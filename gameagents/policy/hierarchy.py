@@ -35,24 +35,27 @@ class HierarchicalAgent(PolicyAgent):
     """Its memory holds the active skill and the steps left to it. With none left, the manager decides."""
 
     def __init__(self, interface: Interface, config: Config) -> None:
-        self._settings = config.settings(config.learner.name)
-        period = self._settings["period"]
-        self._shortest, self._longest = (period, period) if isinstance(period, int) else period
-        with config.located():
-            if self._shortest > self._longest:
-                raise InputError(f"{config.learner.name}.period: give the shortest first, not {list(period)}")
-        self.mean_period: float = (self._shortest + self._longest) / 2
-        self._frozen_at_start: Collection[str] = ()
         super().__init__(interface, config)
+        self.first_config = config
+        self._frozen_at_start: Collection[str] = ()
+        self.take_settings(config)
 
     def build_networks(self, build_trunk: Callable[[], nn.Module], blank: Tensors) -> dict[str, Network]:
-        settings, count = self.config.section("network"), self._settings["skills"]
-        skills = SkillNetwork(
-            build_trunk, blank, self.interface.action, settings, count, self._settings["skill_baseline"]
-        )
-        skills.spread(self._settings["initial_spread"])
-        self.manager = ManagerNetwork(build_trunk, blank, settings, count)
-        return {"network": skills, "manager": self.manager}
+        settings, own = self.config.section("network"), self.config.settings(self.config.learner.name)
+        self._skills = SkillNetwork(build_trunk, blank, self.interface.action, settings, own["skills"])
+        self._skills.spread(own["initial_spread"])
+        self.manager = ManagerNetwork(build_trunk, blank, settings, own["skills"])
+        return {"network": self._skills, "manager": self.manager}
+
+    def take_settings(self, config: Config) -> None:
+        """Those that no weight depends on, and that each stage of a curriculum can therefore choose anew."""
+        own = config.settings(config.learner.name)
+        period, self._skills.has_skill_baseline = own["period"], own["skill_baseline"]
+        self._shortest, self._longest = (period, period) if isinstance(period, int) else period
+        self.mean_period: float = (self._shortest + self._longest) / 2
+        with config.located():
+            if self._shortest > self._longest:
+                raise InputError(f"{config.learner.name}.period: give the shortest first, not {period}")
 
     def player(self, games: int, greedy: bool = False) -> "HierarchicalPlayer":
         return HierarchicalPlayer(self, games, greedy)

@@ -10,6 +10,7 @@ Q_LEARNING = {"learner.n_steps": 1, "learner.random_steps": 200, "learner.batch_
 SETTINGS = {
     "a2c": {"a2c.returns": "n_step", "network.critic": "separate"},
     "ppo": {"ppo.epochs": 2, "ppo.minibatches": 2},
+    "hippo": {"hippo.epochs": 2, "hippo.minibatches": 2, "hippo.period": (1, 3)},
     "acktr": {"acktr.kl_clip": 0.03, "acktr.momentum": 0, "acktr.plain_steps": 1},
     "trpo": {"trpo.max_kl": 0.05, "trpo.cg_iterations": 4, "trpo.critic_epochs": 1},
     "vpg": {"vpg.batch_episodes": 32},
