@@ -13,6 +13,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from gameagents.errors import InputError
+
 PROTOCOL = 1
 TOKEN_VARIABLE = "GAMEAGENTS_REMOTE_TOKEN"
 MAX_MESSAGE_BYTES = 32 * 2**20
@@ -21,6 +23,7 @@ _MAX_CONTAINERS = 2**20
 _LENGTH_BYTES = 4
 _CHUNK_BYTES = 2**16
 _MAX_QUOTED_CHARACTERS = 1000
+_MAX_TOKEN_CHARACTERS = 1000
 
 Message = dict[str, Any]
 
@@ -30,7 +33,10 @@ class Malformed(Exception):
 
 
 def read_token() -> str | None:
-    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if len(token) > _MAX_TOKEN_CHARACTERS or not token.isprintable():
+        raise InputError(f"{TOKEN_VARIABLE} must hold at most {_MAX_TOKEN_CHARACTERS:,} printable characters")
+    return token or None
 
 
 def brief(value: Any) -> str:

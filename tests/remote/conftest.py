@@ -11,6 +11,8 @@ from gameagents_remote.hosting import Offer
 from gameagents_remote.server import Server
 from gameagents_remote.wire import TOKEN_VARIABLE
 
+TOYS = Registry([toy_games])
+
 
 @pytest.fixture(autouse=True)
 def no_token(monkeypatch):
@@ -37,8 +39,8 @@ def running():
 
 @pytest.fixture
 def serve(running):
-    def start(game, *settings, port=0, token=None, max_games=16, idle_seconds=60, plugins=(toy_games,)):
-        offer = Offer(configure_game(Registry(plugins), (), settings, game), max_games)
+    def start(game, *settings, port=0, token=None, max_games=16, idle_seconds=60, plugins=()):
+        offer = Offer(configure_game(Registry(plugins) if plugins else TOYS, (), settings, game), max_games)
         return running(Server(offer, (socket.AF_INET, ("127.0.0.1", port)), token, max_games, idle_seconds))
 
     return start

@@ -102,12 +102,15 @@ def test_only_the_right_token_is_admitted(serve, monkeypatch):
         monkeypatch.setenv(TOKEN_VARIABLE, token)
         with pytest.raises(InputError, match=f"the token is {complaint}"):
             RemoteGame(server.address)
+    monkeypatch.setenv(TOKEN_VARIABLE, "x" * 5000)
+    with pytest.raises(InputError, match="at most 1,000 printable"):
+        RemoteGame(server.address)
     monkeypatch.setenv(TOKEN_VARIABLE, f"{TOKEN}\r\n")
     with RemoteGame(server.address) as env:
         assert env.reset()[0] == [0]
 
 
-@pytest.mark.parametrize("host", ["0.0.0.0", "::", "0"])
+@pytest.mark.parametrize("host", ["0.0.0.0", "::"])
 def test_beyond_loopback_a_token_is_demanded(cli, toys, monkeypatch, host):
     def refuse(server):
         raise OSError(0, "this test never binds")

@@ -117,15 +117,15 @@ def test_a_lost_or_late_answer_is_a_crash_and_ends_the_connection(puppet, step, 
                 request()
 
 
-def test_waiting_for_a_server_has_an_end(puppet, cli):
+def test_waiting_for_a_server_has_an_end(puppet):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for address, cause in [
             (f"127.0.0.1:{deaf.getsockname()[1]}", "no server can be reached"),
             (puppet(hello=lambda peer: peer.recv(1)), "did not answer 'hello'"),
         ]:
-            result = cli("run", "--game", f"remote/{address}", "--bind", "remote.connect_seconds = 0.15")
-            assert result.status == 1 and cause in result.err and "Gave up after 0.15 s" in result.err
+            with pytest.raises(RunError, match=rf"{cause}.*Gave up after 0\.15 s"):
+                RemoteGame(address, connect_seconds=0.15)
 
 
 def test_a_wrong_picture_is_refused(puppet):

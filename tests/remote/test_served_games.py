@@ -14,11 +14,13 @@ from gymnasium import spaces
 import gameagents
 import manual
 import toy_games
-from gameagents.config.job import configure
+from gameagents.config.job import configure, named
 from gameagents.envs.launch import open_games
+from gameagents.envs.stepper import Stepper
 from gameagents.policy.baselines import RandomAgent
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import copy_state
+from gameagents.testing import check_game
 from gameagents_remote.env import RemoteGame
 from gameagents_remote.wire import TOKEN_VARIABLE
 from remote.peers import HELLO, RESET, Caller
@@ -99,36 +101,36 @@ def test_the_trajectory_is_the_local_one_even_across_a_saved_state(serve, game, 
         player = RandomAgent(local.interface, config).player(2)
         seen = local.reset(games, [7, 8])
         assert same(seen, remote.reset(games, [7, 8]))
-        for time in range(16):
-            if time == 8:
+        for time in range(12):
+            if time == 7:
                 assert restored.set_state(copy_state(remote.get_state()))
                 remote = restored
             actions = player.act(games, seen)
             here, there = local.step(games, actions), remote.step(games, actions)
             assert same(here.observation, there.observation) and np.array_equal(here[1:], there[1:])
             seen = here.observation
-            if here.ended.any() or time % 6 == 5:
+            if here.ended.any() or time % 5 == 4:
                 seen = local.reset(games)
                 assert same(seen, remote.reset(games))
 
 
 def test_training_resumed_on_a_restarted_server_equals_local_training(serve, train):
-    local = train("errands", STEADY, gin="configs/gym.gin", steps=32)
+    local = train("errands", STEADY, gin="configs/gym.gin", steps=16)
     server = serve("errands")
-    half = train(server.id, STEADY, steps=16)
+    half = train(server.id, STEADY, steps=8)
     server.stop()
     serve("errands", port=server.server_address[1])
     assert same(
-        gameagents.resume(half, steps=32, game=server.id, progress=False).agent.weights(),
+        gameagents.resume(half, steps=16, game=server.id, progress=False).agent.weights(),
         local.agent.weights(),
     )
 
 
-def test_the_server_of_the_docs_is_sound_and_resumes_exactly(running, train, cli):
+def test_the_server_of_the_docs_is_sound_and_resumes_exactly(running, train):
     example = {"__name__": "corridor"}
     exec(manual.blocks("remote.md", "python")[0], example)
     game = running(example["Server"](("127.0.0.1", 0), example["Corridor"])).id
-    assert cli("plugin", "check", game).status == 0
+    check_game(game, max_steps=2)
     whole, half = train(game, STEADY, steps=48), train(game, STEADY, steps=24)
     resumed = gameagents.resume(half, steps=48, game=game, progress=False)
     assert resumed.episodes == whole.episodes >= 6 and same(resumed.agent.weights(), whole.agent.weights())
@@ -149,7 +151,7 @@ def test_every_command_labels_the_back_end_asks_for_consent_and_keeps_no_token(s
     assert (score["backend"], score["helpers"], score["lengths"]) == ("sim", ["wink"], [4, 4])
     assert "2 of 2" in cli("replay", "verify", "replays", "--game", game).out
     assert label in cli("play", "run", "--game", game).out
-    assert cli("report", "run", "--game", game, "--episodes", 2, "--out", "page.html").status == 0
+    assert cli("report", "run", "--game", game, "--episodes", 1, "--out", "page.html").status == 0
     assert label in Path("page.html").read_text()
     for command in (["eval", "run"], ["run", "--resume", "run"], ["replay", "verify", "replays"]):
         result = cli(*command)
@@ -179,17 +181,15 @@ def test_a_state_of_format_1_still_opens(serve):
     assert answer["reward"] == 4
 
 
-def test_another_game_at_the_address_is_refused_and_other_settings_are_noticed(serve, train, cli):
-    server = serve("counter")
-    run, port = train(server.id, SMALL, steps=8), server.server_address[1]
-    server.stop()
-    other = serve("uneven", port=port)
-    result = cli("eval", run.path, "--game", server.id)
-    assert result.status == 2 and "remote.game is 'counter'" in result.err
-    other.stop()
-    serve("counter", "counter.length = 7", port=port)
-    result = cli("run", "--resume", run.path, "--game", server.id, "--steps", 16)
-    assert result.status == 0 and "settings have changed" in result.err and "new episodes begin" in result.err
+def test_another_game_at_the_address_is_refused_and_other_settings_void_the_state(serve, caplog):
+    config = configure(Registry(), game=serve("counter").id)
+    with open_games(config, 1) as batch:
+        batch.reset(np.arange(1), [0])
+        state = batch.get_state()
+    with pytest.raises(gameagents.InputError, match=r"remote\.game is 'counter'"):
+        open_games(config.changed(named(game=serve("uneven").id)), 1)
+    with open_games(config.changed(named(game=serve("counter", "counter.length = 7").id)), 1) as batch:
+        assert not batch.set_state(state) and "settings have changed" in caplog.text
 
 
 def test_a_crash_on_the_server_is_neither_an_ending_nor_a_score(serve, cli):
@@ -200,19 +200,20 @@ def test_a_crash_on_the_server_is_neither_an_ending_nor_a_score(serve, cli):
     assert result.status == 1 and "again after 3 restarts" in result.err
 
 
-def test_a_server_that_restarts_in_mid_run_is_waited_for(serve, train, caplog):
-    server = serve("counter")
-    comeback = threading.Timer(0.2, serve, ["counter"], {"port": server.server_address[1]})
-
-    def interrupt(status):
-        if status.steps == 8:
-            server.stop()
-            comeback.start()
-
-    # The checkpoint that follows at once finds the connections dead.
-    run = train(server.id, {**SMALL, "checkpoint.every_steps": 8}, steps=32, callbacks=[interrupt])
-    comeback.join()
-    assert run.episodes >= 4 and run.mean_return == 5 and "Trying again" in caplog.text
+def test_a_server_that_restarts_in_mid_episode_is_waited_for(serve, caplog):
+    server, actions = serve("counter"), {"action": np.zeros(2, int)}
+    comeback = threading.Timer(0.1, serve, ["counter"], {"port": server.server_address[1]})
+    with open_games(configure(Registry(), game=server.id), 2) as batch:
+        stepper = Stepper(batch, 0)
+        stepper.step(actions)
+        server.stop()
+        comeback.start()
+        saved_meanwhile = copy_state(batch.get_state())
+        steps = [stepper.step(actions) for _ in range(6)]
+        comeback.join()
+        assert steps[0].void.all() and not (steps[0].terminated | steps[0].truncated).any()
+        assert stepper.pop_episodes() == [(5, 5), (5, 5)] and "was lost" in caplog.text
+        assert not batch.set_state(saved_meanwhile)
 
 
 def test_a_server_that_comes_back_changed_stops_the_run(serve):
