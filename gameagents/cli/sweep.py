@@ -18,7 +18,7 @@ _TRIALS_SHOWN = 10
 @click.command()
 @click.option("--gin", multiple=True, metavar="FILE", help="A config file. One of them sets sweep.space.")
 @options.bind
-@options.game
+@click.option("--game", "games", multiple=True, metavar="ID", help="The game; see `gameagents list`.")
 @options.plugin
 @click.option("--out", metavar="DIR", help="The sweep's folder. By default a new one under runs/.")
 @click.option("--resume", metavar="DIR", help="Go on with this sweep.")
@@ -31,7 +31,7 @@ _TRIALS_SHOWN = 10
 def command(
     gin: tuple[str, ...],
     bindings: tuple[str, ...],
-    game: str | None,
+    games: tuple[str, ...],
     plugins: tuple[str, ...],
     out: str | None,
     resume: str | None,
@@ -53,7 +53,7 @@ def command(
             f"a resumed sweep keeps its config, so {given[0]} cannot go with --resume. "
             "For more trials, give --bind sweep.trials=N."
         )
-    request = Request(bindings, game, plugins, device, cluster, partial(options.echo, err=True))
+    request = Request(bindings, games, plugins, device, cluster, partial(options.echo, err=True))
     with options.stdout_reserved():
         if resume is None:
             result = start_sweep(request, gin, out, steps=steps, minutes=minutes, seed=seed)

@@ -8,6 +8,7 @@ from typing import Any
 from gameagents.components import labelled
 from gameagents.config.bindings import Binding
 from gameagents.config.job import layer, read_settings
+from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError
@@ -31,7 +32,7 @@ class Request:
     """What both a new and a resumed sweep take from the command line."""
 
     bindings: Sequence[str]
-    game: str | None
+    games: Sequence[str]
     plugins: Sequence[str]
     device: str | None
     cluster: str | None
@@ -43,7 +44,8 @@ class Request:
 
 def start_sweep(request: Request, gin: Sequence[str], out: str | None, **flags: Any) -> dict[str, Any]:
     registry = Registry(request.plugins)
-    bindings = layer(registry, gin, request.bindings, game=request.game, device=request.device, **flags)
+    game = request.games[-1] if request.games else None
+    bindings = layer(registry, gin, request.bindings, game=game, device=request.device, **flags)
     plan = Plan([*bindings, *request.address()], registry)
     if out is not None:
         SweepFolder(out).refuse_if_used()
@@ -87,11 +89,18 @@ def _stored_plan(request: Request, folder: SweepFolder, record: Record) -> Plan:
             for binding in read_settings(record.gin, registry)
             if binding.section != "cluster"
         ]
-    plan = Plan(
-        [*stored, *changes, *request.address()], registry, None if request.game else folder.record_file
-    )
-    if request.game not in (None, plan.base.game.name):
-        raise InputError(f"{folder.path} is a sweep of {record.game}, and cannot change games")
+    played = set()
+
+    def vet(config: Config) -> None:
+        played.add(config.game.name)
+        if config.game.name not in request.games:
+            config.refuse_without_consent(folder.record_file)
+
+    plan = Plan([*stored, *changes, *request.address()], registry, vet)
+    if strangers := [game for game in request.games if game not in played]:
+        raise InputError(
+            f"{folder.path} is a sweep of {record.game}, and cannot change games to {strangers[0]}"
+        )
     return plan
 
 
@@ -107,15 +116,16 @@ def _carry_out(plan: Plan, folder: SweepFolder, record: Record, request: Request
     with DeferredSignals() as signals:
         folder.write(record)
         request.say(
-            f"Sweeping {labelled(record.game, record.backend)} in {folder.path}: {plan.trials} trials"
-            f"{' and the baseline' if plan.settings.baseline else ''}, "
-            f"with seeds {', '.join(map(str, plan.seeds))}"
+            f"Sweeping {labelled(record.game, record.backend)} in {folder.path}. Trials: {plan.trials}"
+            f"{' and the baseline' if plan.settings.baseline else ''}. "
+            f"Seeds: {', '.join(map(str, plan.seeds))}."
         )
         Scheduler(plan, folder, record, request.device, request.say).run(signals)
     if signals.received is not None:
         flags = [("--plugin", file) for file in request.plugins]
-        flags += [("--game", request.game), ("--cluster", plan.address)]
-        words = [word for flag in flags if flag[1] is not None for word in flag]
+        flags += [("--game", game) for game in request.games]
+        flags += [] if plan.address is None else [("--cluster", plan.address)]
+        words = [word for flag in flags for word in flag]
         command = shlex.join(["gameagents", "sweep", "--resume", str(folder.path), *words])
         raise Interrupted(signals.received, f"Interrupted. Go on with: {command}")
     require_a_score(record)

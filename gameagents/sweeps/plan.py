@@ -1,14 +1,14 @@
 """What a sweep is to do, checked before anything starts: its settings, its space and each trial's config."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from gameagents.config.bindings import Binding
 from gameagents.config.job import BUDGETS
 from gameagents.config.resolution import Config
+from gameagents.config.scoping import pin_scopes, scoped_configs
 from gameagents.errors import InputError, unknown_name
 from gameagents.registry import Registry
 from gameagents.sweeps.gin_text import lines_of, name_of
@@ -23,17 +23,20 @@ _FIXED = {
 
 class Plan:
     def __init__(
-        self, bindings: Sequence[Binding], registry: Registry, stored_in: Path | None = None
+        self,
+        bindings: Sequence[Binding],
+        registry: Registry,
+        vet: Callable[[Config], None] = lambda config: None,
     ) -> None:
-        """`stored_in` is the file that chose the game, if the user did not."""
+        """`vet` may refuse any config, of a run, stage or client, before its game is touched."""
         self.address: str | None = Config(bindings, registry).section("cluster").address
         # Each run stays on the machine that it is given to.
         self.bindings = [binding for binding in bindings if binding.section != "cluster"]
         self.registry = registry
-        self._stored_in = stored_in
+        self._vet = vet
         self.settings, origin = read_sweep_settings(bindings)
         self._origin = f"{origin}: sweep.space"
-        self.base = self._resolve({})
+        self.base = self._resolve({})[0]
         if all(getattr(self.base.run, budget) is None for budget in BUDGETS):
             raise InputError(
                 "each run of a sweep needs a budget. Give --steps or --minutes, or set run.steps."
@@ -60,23 +63,26 @@ class Plan:
 
     def config(self, point: Point) -> Config:
         """With the game's settings checked and pinned, so that every node uses the same back end."""
-        config = self._resolve(self.values(point))
+        config = self._resolve(self.values(point))[0]
         if config.launch.backend != self.base.launch.backend:
             raise InputError(f"{self._origin}: scores on different back ends cannot be compared")
+        pin_scopes(config)
         return config
 
-    def _resolve(self, values: Mapping[str, Any]) -> Config:
+    def _resolve(self, values: Mapping[str, Any]) -> list[Config]:
+        """The run's config, and then those of its stages and clients."""
         chosen = [bind(name, value, self._origin) for name, value in values.items()]
         try:
             config = Config([*self.bindings, *chosen], self.registry)
+            parts = [config, *scoped_configs(config)]
         except InputError as error:
             if not chosen or str(error).startswith(self._origin):
                 raise
             # The complaint is about the line that uses a macro or a reference.
             raise InputError(f"{self._origin}: with {', '.join(lines_of(chosen))}: {error}") from None
-        if self._stored_in is not None:
-            config.refuse_without_consent(self._stored_in)
-        return config
+        for part in parts:
+            self._vet(part)
+        return parts
 
     def _read_space(self) -> dict[str, Dimension]:
         space, follow = {}, macro_reader(self.bindings)
@@ -97,13 +103,13 @@ class Plan:
     def _checked(self, name: str) -> Dimension:
         """Try a dimension's values. A range of a setting that takes only whole numbers gets a step of 1."""
         dimension, others = self.space[name], self._where_it_matters(name)
-        if isinstance(dimension, Interval) and dimension.step is None:
+        if isinstance(dimension, Interval) and dimension.may_be_whole:
             try:
                 self._resolve({**others, name: dimension.examples[-1]})
             except InputError:
                 dimension = replace(dimension, step=1)
         for value in dimension.examples:
-            config = self._resolve({**others, name: value})
+            config = self._resolve({**others, name: value})[0]
             for key, reason in _FIXED.items():
                 if getattr(config.run, key) != getattr(self.base.run, key):
                     raise InputError(f"{self._origin}: {name!r}: run.{key} cannot be searched: {reason}")
@@ -114,7 +120,7 @@ class Plan:
         dimension = self.space[name]
         examples = dimension.examples[:2] if isinstance(dimension, Interval) else dimension.examples
         for others in self._other_choices(name):
-            configs = [self._resolve({**others, name: value}).values for value in examples]
+            configs = [[part.values for part in self._resolve({**others, name: value})] for value in examples]
             if len(configs) == 1 or any(config != configs[0] for config in configs):
                 return others
         raise InputError(

@@ -16,5 +16,5 @@ def listed(values: Mapping[str, Any]) -> str:
 def outcome_of(plan: Plan, trial: Trial) -> str:
     if trial.error is not None:
         return f"{trial.state}: {trial.error}"
-    score = f"{trial.means[-1]:,.2f} after {plan.settings.stages[len(trial.means) - 1]:.0%} of the budget"
+    score = f"{trial.means[-1]:,.2f} after {plan.settings.marks[len(trial.means) - 1]:.0%} of the budget"
     return score if trial.state == "running" else f"{score}, {trial.state}"

@@ -53,7 +53,7 @@ def summary(plan: Plan, folder: SweepFolder, record: Record) -> dict[str, Any]:
             "settings": as_json(plan.values(trial.point)),
             "mean_return": trial.means[-1] if complete else None,
             "seed_returns": [scores[-1] for scores in trial.scores] if complete else None,
-            "stage_returns": trial.means,
+            "curve": trial.means,
             "error": trial.error,
             "runs": [str(run.path) for run in runs if run.record_file.exists()],
         }

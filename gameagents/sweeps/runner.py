@@ -1,4 +1,4 @@
-"""Takes a run to its next stage and scores it, in a worker process or on a node of a cluster."""
+"""Takes a run to its next mark and scores it, in a worker process or on a node of a cluster."""
 
 import math
 import tempfile
@@ -27,7 +27,8 @@ _SECONDS_AWAY = 300.0
 @dataclass(frozen=True, kw_only=True)
 class Task:
     folder: Path
-    game: str
+    games: list[str]
+    """The run's own, and then those of its stages and clients. The user has agreed to all."""
     gin: Path
     gin_text: str
     seed: int
@@ -46,7 +47,7 @@ class Task:
 @dataclass(frozen=True)
 class Result:
     score: float | None = None
-    """None if training paused before the stage, or failed."""
+    """None if training paused before the mark, or failed."""
     finished: bool = False
     error: str | None = None
     files: Files = field(default_factory=dict)
@@ -95,7 +96,7 @@ class Runner:
 
         common: dict[str, Any] = {"plugins": self._plugins, "callbacks": [pause], "progress": False}
         if folder.record_file.exists():
-            run = resume(folder.path, game=task.game, device=task.device, **common)
+            run = resume(folder.path, game=task.games, device=task.device, **common)
         else:
             settings = {} if task.threads is None else {"run.threads": task.threads}
             run = train(
@@ -106,7 +107,7 @@ class Runner:
         return run.stop_reason != "callback"
 
     def _score(self, task: Task, folder: RunFolder) -> float:
-        agent = load(folder.path, game=task.game, plugins=self._plugins)
+        agent = load(folder.path, game=task.games[0], plugins=self._plugins)
         score = evaluate(agent, task.episodes, seed=scoring_seed(task.seed), greedy=task.greedy).mean_return
         if not math.isfinite(score):
             raise RunError(f"its mean return is {score}")

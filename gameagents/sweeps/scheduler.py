@@ -1,4 +1,4 @@
-"""Hands runs to hosts, a stage at a time, and keeps the record of what comes back."""
+"""Hands runs to hosts, from mark to mark, and keeps the record of what comes back."""
 
 import time
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gameagents.cluster.hosts import Host, HostLost, Hosts, open_hosts, ready
+from gameagents.config.scoping import scoped_configs
 from gameagents.devices import default_threads
 from gameagents.errors import InputError
 from gameagents.sweeps import search
@@ -98,13 +99,13 @@ class Scheduler:
         shares_cores = self._is_local and config.run.threads is None
         return Task(
             folder=folder.path,
-            game=config.game.name,
+            games=[part.game.name for part in [config, *scoped_configs(config)]],
             gin=self._folder.gin_file(trial.number),
             gin_text=config.to_gin(),
             seed=seed,
             threads=max(1, default_threads() // parallel) if shares_cores else None,
             device=self._device,
-            until=plan.settings.stages[len(trial.means)],
+            until=plan.settings.marks[len(trial.means)],
             episodes=plan.settings.episodes,
             greedy=plan.settings.greedy,
             stop_file=self._folder.stop_file if self._is_local else None,
@@ -123,7 +124,7 @@ class Scheduler:
             self._folder.write(self._record)
 
     def _take(self, run: _Run, result: Result) -> None:
-        trial, seed, stages = self._trials[run[0]], self._plan.seeds[run[1]], len(self._plan.settings.stages)
+        trial, seed, marks = self._trials[run[0]], self._plan.seeds[run[1]], len(self._plan.settings.marks)
         self._losses.pop(run, None)
         unpack(result.files, self._folder.run(trial.number, seed))
         if trial.state == "running" and result.error is not None:
@@ -131,9 +132,9 @@ class Scheduler:
         if trial.state != "running" or result.score is None:
             return
         reached, scores = len(trial.means), trial.scores[run[1]]
-        # A run that ends early, at its target for example, keeps its last score for the later stages.
-        scores += [result.score] * (stages - len(scores) if result.finished else 1)
-        if len(trial.means) == stages:
+        # A run that ends early, at its target for example, keeps its last score for the later marks.
+        scores += [result.score] * (marks - len(scores) if result.finished else 1)
+        if len(trial.means) == marks:
             self._end(trial, "complete")
             write_best(self._plan, self._folder, self._record)
         elif len(trial.means) > reached and search.should_prune(self._plan, trial, self._trials):

@@ -30,7 +30,7 @@ class SweepSettings:
     parallel: Annotated[int, Range(1, 1024)] | None = None
 
     @property
-    def stages(self) -> tuple[float, ...]:
+    def marks(self) -> tuple[float, ...]:
         """The shares of its budget after which a run is scored."""
         return (*self.prune_at, 1.0)
 
@@ -80,7 +80,7 @@ def read_sweep_settings(bindings: Sequence[Binding]) -> tuple[SweepSettings, str
             "{'ppo.learning_rate': {'low': 1e-4, 'high': 1e-2, 'log': True}, 'ppo.epochs': [1, 2, 4]}"
         )
     settings = SweepSettings(**values)
-    if any(before >= after for before, after in pairwise((0, *settings.stages))):
+    if any(before >= after for before, after in pairwise((0, *settings.marks))):
         raise InputError(
             f"{origins['prune_at']}: sweep.prune_at: must be rising shares of the budget, above 0 and "
             f"below 1, not {list(settings.prune_at)}. [] switches pruning off."

@@ -67,6 +67,10 @@ class Interval:
         return self.step is not None and all(float(number).is_integer() for number in (self.low, self.step))
 
     @property
+    def may_be_whole(self) -> bool:
+        return self.step is None and all(float(end).is_integer() for end in (self.low, self.high))
+
+    @property
     def examples(self) -> Sequence[Any]:
         """The ends, and a value between that is a fraction if any value is."""
         inner = self.low + (self.step or min(self.high - self.low, 1) / math.pi)

@@ -16,14 +16,14 @@ class Trial:
     point: Point
     """Empty for the baseline."""
     scores: list[list[float]]
-    """[seed][stage], for the stages that each seed's run has reached."""
+    """[seed][mark], for those of `SweepSettings.marks` that each seed's run has reached."""
     state: State = "running"
     """A lost trial's processes kept dying. Unlike a failed one, it is tried again on resuming."""
     error: str | None = None
 
     @property
     def means(self) -> list[float]:
-        """Over the seeds, for each stage that all have reached."""
+        """Over the seeds, for each mark that all have reached."""
         return [fmean(scores) for scores in zip(*self.scores, strict=False)]
 
 

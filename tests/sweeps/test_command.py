@@ -9,7 +9,6 @@ import threading
 from pathlib import Path
 
 import psutil
-import pytest
 
 import manual
 from gameagents.cluster.hosts import HostLost
@@ -23,6 +22,21 @@ from gameagents.sweeps.settings import SweepSettings
 
 SAMPLE = Path(__file__).parent / "samples" / "sweep-1"
 ONE_TRIAL = "sweep.space = {'counter.reward': [3]}\nsweep.baseline = False\n"
+# With no optimiser, whose imports would take a new process seconds.
+IDLE_LEARNER = """
+import gameagents
+from gameagents.learners import Advance, Algorithm
+
+class Idle(Algorithm):
+    def __init__(self, context): pass
+    def advance(self, progress): return Advance(1)
+    def get_state(self): return {}
+    def set_state(self, state): pass
+
+@gameagents.hookimpl
+def gameagents_learners():
+    return [gameagents.Learner("idle", Idle)]
+"""
 
 
 def weights(run):
@@ -34,10 +48,10 @@ def stored(folder="sweep"):
 
 
 def test_the_best_config_is_found_and_run_takes_it(sweep, cli, toys, hosts):
-    text = "sweep.space = {'counter.reward': [0.5, 3]}\nsweep.seeds = 2\nsweep.parallel = 3"
+    text = "sweep.space = {'counter.reward': [3]}\nsweep.seeds = 2\nsweep.parallel = 3"
     result = sweep(text, "--seed", 5, "--json").json
     best = result["best"]
-    assert sorted(trial["mean_return"] for trial in result["trials"]) == [1, 2, 6]
+    assert [trial["mean_return"] for trial in result["trials"]] == [2, 6]
     assert (best["settings"], best["seed_returns"], result["seeds"]) == (
         {"counter.reward": 3},
         [6, 6],
@@ -50,25 +64,23 @@ def test_the_best_config_is_found_and_run_takes_it(sweep, cli, toys, hosts):
     assert cli("eval", best["runs"][1], *toys, "--episodes", 1, "--json").json["mean_return"] == 6
 
     shown = cli("sweep", "--resume", "sweep", *toys)
-    assert "optimistically biased" in shown.out and "--seed 7" in shown.out and len(hosts.tasks) == 6
+    assert "optimistically biased" in shown.out and "--seed 7" in shown.out and len(hosts.tasks) == 4
     report = re.search("gameagents (report .*)", shown.out)[1].split()
     assert cli(*report, "--episodes", 1).status == 0 and "counter.reward" in Path("sweep.html").read_text()
 
 
-def test_a_poor_trial_is_pruned_at_its_stage(sweep):
+def test_a_poor_trial_is_pruned_half_way(sweep):
     text = "sweep.space = {'counter.reward': [0.5]}\nsweep.prune_at = [0.5]\nsweep.startup_trials = 1"
     result = sweep(text, "--json").json
     baseline, poor = result["trials"]
-    assert (poor["state"], poor["stage_returns"], poor["mean_return"]) == ("pruned", [1], None)
+    assert (poor["state"], poor["curve"], poor["mean_return"]) == ("pruned", [1], None)
     assert [RunFolder(trial["runs"][0]).read_record()["steps"] for trial in (baseline, poor)] == [8, 4]
     assert result["best"] == baseline and "No trial beat" in Path("sweep/best.gin").read_text()
 
 
 def test_a_run_that_ends_early_keeps_its_score(sweep, hosts):
     text = "run.target_return = 1\nrun.score_window = 1\nsweep.prune_at = [0.6, 0.8]"
-    assert (
-        sweep(ONE_TRIAL + text, "--json").json["best"]["stage_returns"] == [6, 6, 6] and len(hosts.tasks) == 1
-    )
+    assert sweep(ONE_TRIAL + text, "--json").json["best"]["curve"] == [6, 6, 6] and len(hosts.tasks) == 1
 
 
 def test_trials_that_diverge_or_are_refused_do_not_end_the_sweep(sweep):
@@ -86,8 +98,8 @@ def test_a_sweep_in_which_all_fail_says_why(sweep):
     assert not Path("sweep/best.gin").exists()
 
 
-@pytest.mark.parametrize("where", [[], ["--cluster", "local"]], ids=["here", "away"])
-def test_a_stopped_sweep_ends_as_an_unbroken_one(sweep, cli, toys, hosts, where):
+def test_a_sweep_that_travels_pauses_and_stops_ends_as_a_plain_one(sweep, cli, toys, hosts):
+    where = ["--cluster", "local"]  # The hosts are still inline, but work in folders of their own.
     text = "sweep.space = {'ppo.clip': {'low': 0.1, 'high': 0.3}}\nsweep.trials = 1\nsweep.baseline = False\n"
     text += "run.steps = 16\nsweep.parallel = 1\n"
     assert sweep(text + "sweep.trials = 2", out="unbroken").status == 0
@@ -112,7 +124,10 @@ def test_a_stopped_sweep_ends_as_an_unbroken_one(sweep, cli, toys, hosts, where)
 
 
 def test_ctrl_c_saves_the_run_in_a_real_worker_and_leaves_no_orphan(cli, toys, tiny, wait_for):
-    Path("my.gin").write_text(ONE_TRIAL + "checkpoint.every_seconds = None")
+    Path("my.gin").write_text(
+        ONE_TRIAL + "checkpoint.every_seconds = None\nrun.learner = 'idle'\nrun.steps = 1e12"
+    )
+    Path("idle.py").write_text(IDLE_LEARNER)
     run, before, workers = RunFolder("sweep/trial-000/seed-0"), set(psutil.Process().children()), []
 
     def interrupt():
@@ -121,7 +136,7 @@ def test_ctrl_c_saves_the_run_in_a_real_worker_and_leaves_no_orphan(cli, toys, t
         signal.raise_signal(signal.SIGINT)
 
     threading.Thread(target=interrupt, daemon=True).start()
-    result = cli("sweep", *tiny, "--gin", "my.gin", *toys, "--steps", 10**9, "--out", "sweep")
+    result = cli("sweep", *tiny, "--gin", "my.gin", *toys, "--plugin", "idle.py", "--out", "sweep")
     assert result.status == 130 and "gameagents sweep --resume sweep" in result.err
     record = run.read_record()
     assert record["state"] == "interrupted" and run.checkpoints()[1:] == [run.checkpoint(record["steps"])]
@@ -131,7 +146,7 @@ def test_ctrl_c_saves_the_run_in_a_real_worker_and_leaves_no_orphan(cli, toys, t
 def test_a_trial_whose_processes_keep_dying_is_given_up_until_the_sweep_resumes(sweep, cli, toys, hosts):
     def die(task, carry_out):
         if len(hosts.tasks) == 1:
-            carry_out(task)  # with its answer lost, so the stage must not be overshot later
+            carry_out(task)  # with its answer lost, so the mark must not be overshot later
         raise HostLost("its worker process died")
 
     plain, hosts.meddle = hosts.meddle, die

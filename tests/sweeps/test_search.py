@@ -9,6 +9,7 @@ import pytest
 import toy_games
 from gameagents.config.bindings import Binding, GinReader, Macro, Reference
 from gameagents.config.job import layer
+from gameagents.config.scoping import stage_configs
 from gameagents.errors import InputError
 from gameagents.registry import Registry
 from gameagents.sweeps.gin_text import lines_of
@@ -58,6 +59,15 @@ def test_macros_scopes_aliases_and_references_are_searched(plan):
     assert made.seeds == range(7)
 
 
+def test_the_settings_of_a_stage_are_checked_and_searched(plan):
+    stages = "curriculum.stages = [@easy/stage(), @hard/stage()]\neasy/run.steps = 4"
+    made = plan("{'easy/counter.length': [2, 3]}", stages)
+    easy, hard = stage_configs(made.config({"easy/counter.length": 1}))
+    assert (easy.settings("counter")["length"], hard.settings("counter")["length"]) == (3, 5)
+    with pytest.raises(InputError, match=r"my\.gin:7.*must be a whole number"):
+        plan("{'easy/counter.length': [2, 'long']}", stages)
+
+
 def test_a_range_gives_whole_numbers_only_where_the_setting_needs_them(plan):
     made = plan(
         "{'ppo.gae_lambda': {'low': 0, 'high': 1}, 'run.steps': {'low': 1e1, 'high': 1e3, 'log': True}}"
@@ -88,7 +98,7 @@ def test_pruning_agrees_with_the_rule_in_the_docs(plan, quantile):
     made = plan("{'RATE': [0, 1]}", f"sweep.prune_quantile = {quantile}\nsweep.startup_trials = 3")
     generator, verdicts = np.random.default_rng(0), set()
     for _ in range(25):
-        others = generator.normal(size=(generator.integers(1, 7), 2, 3))  # trial, seed, stage
+        others = generator.normal(size=(generator.integers(1, 7), 2, 3))  # trial, seed, mark
         own = generator.normal(size=(2, generator.integers(1, 3)))
         trials = [Trial(0, {"RATE": 0}, scores.tolist(), "complete") for scores in others]
         bar = np.quantile(others.mean(1)[:, own.shape[1] - 1], quantile)
