@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from gameagents.components import Learner
 from gameagents.config.bindings import Binding, GinReader
 from gameagents.config.job import named, read_settings
 from gameagents.config.resolution import Config
@@ -26,6 +27,9 @@ class _GameConfig(Config):
                 "Give the others to the trainer."
             )
         return []
+
+    def _wrapped_learner(self, parameter: str) -> Learner:
+        return self.learner
 
     def _fill(self, name: str) -> None:
         if name in ("run", "env") or name == self.game.gin_name:

@@ -22,13 +22,15 @@ class Settings:
     game: str | None = None
     backend: str | None = None
     version: str | None = None
+    pinned_at: str | None = None
+    """The address of which the three above are true. A stage or client with another inherits them too."""
 
     def launch(self) -> Launch:
         """Ask the server what it offers, and pin that: a port may serve another game tomorrow."""
         with closing(Client(self.address, self.connect_seconds)) as client, blaming_server(self.address):
             served = client.description
             served.check_specs()
-        for name in IDENTITY:
+        for name in IDENTITY if self.pinned_at in (None, self.address) else ():
             expected, offered = getattr(self, name), getattr(served, name)
             if expected in (None, offered):
                 continue
@@ -37,7 +39,7 @@ class Settings:
                 raise InputError(f"{complaint}. To play there all the same, set remote.{name} = None.")
             _log.warning(f"{complaint}: its game or that game's settings have changed.")
         settings = asdict(self) | {name: getattr(served, name) for name in IDENTITY}
-        del settings["address"]
+        settings["pinned_at"] = settings.pop("address")
         return Launch(
             settings=settings, backend=served.backend, helpers=served.helpers, max_envs=served.max_games
         )

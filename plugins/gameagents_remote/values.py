@@ -86,8 +86,10 @@ def read_numbers(value: Any) -> np.ndarray:
 
 def check_bounds(space: Any, array: np.ndarray) -> None:
     if isinstance(space, spaces.MultiDiscrete):
-        low, high = space.start, space.start + (space.nvec - 1)
+        outside = (array < space.start) | (array > space.start + (space.nvec - 1))
+    elif isinstance(space, spaces.MultiBinary):
+        outside = (array < 0) | (array > 1)
     else:
-        low, high = (0, 1) if isinstance(space, spaces.MultiBinary) else (space.low, space.high)
-    if (outside := (array < low) | (array > high)).any():
+        outside = (array < space.low) | (array > space.high)
+    if outside.any():
         raise Malformed(f"holds {array[outside][0]}, which is outside its space")

@@ -22,6 +22,7 @@ from gameagents.registry import Registry
 from gameagents.storage.checkpoints import copy_state
 from gameagents.testing import check_game
 from gameagents_remote.env import RemoteGame
+from gameagents_remote.game_config import configure_game
 from gameagents_remote.wire import TOKEN_VARIABLE
 from remote.peers import HELLO, RESET, Caller
 
@@ -182,13 +183,19 @@ def test_a_state_of_format_1_still_opens(serve):
 
 
 def test_another_game_at_the_address_is_refused_and_other_settings_void_the_state(serve, caplog):
-    config = configure(Registry(), game=serve("counter").id)
+    server = serve("counter")
+    config, port = configure(Registry(), game=server.id), server.server_address[1]
     with open_games(config, 1) as batch:
         batch.reset(np.arange(1), [0])
         state = batch.get_state()
+    assert config.changed(named(game=serve("uneven").id)).launch.settings["game"] == "uneven"
+    server.stop()
+    other = serve("uneven", port=port)
     with pytest.raises(gameagents.InputError, match=r"remote\.game is 'counter'"):
-        open_games(config.changed(named(game=serve("uneven").id)), 1)
-    with open_games(config.changed(named(game=serve("counter", "counter.length = 7").id)), 1) as batch:
+        open_games(config.changed([]), 1)
+    other.stop()
+    serve("counter", "counter.length = 7", port=port)
+    with open_games(config.changed([]), 1) as batch:
         assert not batch.set_state(state) and "settings have changed" in caplog.text
 
 
@@ -223,6 +230,17 @@ def test_a_server_that_comes_back_changed_stops_the_run(serve):
         serve("counter", "counter.reward = 9", port=server.server_address[1])
         with pytest.raises(gameagents.RunError, match="changed its version"):
             batch.reset(np.arange(1), [0])
+
+
+def test_a_server_takes_its_games_settings_from_any_kind_of_config():
+    registry = Registry()
+    for name in ("sc2/curriculum/BuildMarines", "gym/federated", "sweeps/cartpole"):
+        served, local = (
+            configure_game(registry, [f"configs/{name}.gin"], (), None),
+            configure(registry, f"configs/{name}.gin"),
+        )
+        assert served.game == local.game
+        assert served.settings(served.game.gin_name) == local.settings(local.game.gin_name)
 
 
 def test_a_game_for_two_is_refused(serve):
