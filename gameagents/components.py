@@ -83,6 +83,8 @@ class Game:
     players: Literal[1, 2] = 1
     needs_consent: Target | None = None
     """`needs_consent(*args)` is true if the id imports code or connects, so no stored file may choose it."""
+    relocatable: bool = False
+    """The rest of the family's id is only an address, so the user may give another for a stored one."""
     reference_scores: Mapping[str, float] = field(default_factory=dict)
     """Mean returns to compare with, by a label that names their source."""
 

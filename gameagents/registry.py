@@ -80,6 +80,12 @@ class Registry:
             return replace(game, name=name, args=(*game.args, rest))
         raise self._unknown("game", name, self.games)
 
+    def stands_for(self, given: str | None, stored: str) -> bool:
+        """Whether the id that the user gave is the stored game, perhaps at another address."""
+        family = self.games.get(f"{stored.partition('/')[0]}/*")
+        has_moved = family is not None and family.relocatable and str(given).startswith(family.name[:-1])
+        return given == stored or has_moved
+
     def model(self, name: str) -> Model:
         if name not in self.models:
             raise self._unknown("model", name, self.models)

@@ -98,6 +98,12 @@ def _show_scores(source: str, result: "Evaluation") -> None:
     click.echo(f"Mean return {result.mean_return:,.2f}{_interval(result.ci95)}")
     span = f"{min(result.returns):,.7g} to {max(result.returns):,.7g}"
     click.echo(f"Range {span}, mean length {result.mean_length:,.1f} steps")
+    if result.method is not None:
+        options.echo(f"Trained by {result.method}")
+    for name, shares in result.roles.items():
+        click.echo(
+            f"Share of steps: {', '.join(f'{name} {number} {share:.0%}' for number, share in shares.items())}"
+        )
     if result.helpers:
         click.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:

@@ -15,7 +15,9 @@ from gameagents.registry import Registry
 from gameagents.storage.files import strict_json
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_same_game = click.option("--game", metavar="ID", help="Allow the replay's game, if it imports code.")
+_same_game = click.option(
+    "--game", metavar="ID", help="Allow the replay's game, if it imports code or connects."
+)
 _MAX_RETURNS_SHOWN = 10
 
 

@@ -9,7 +9,7 @@ from gameagents.cli import options
 @click.argument("runs", nargs=-1, required=True, metavar="RUN...")
 @click.option("--out", required=True, metavar="FILE.html")
 @click.option("--episodes", type=options.WHOLE_NUMBER, default=100, show_default=True, help="For each run.")
-@click.option("--game", metavar="ID", help="Allow the runs' game, if it imports code.")
+@click.option("--game", metavar="ID", help="Allow the runs' game, if it imports code or connects.")
 @options.plugin
 def command(
     runs: tuple[str, ...], out: str, episodes: int, game: str | None, plugins: tuple[str, ...]

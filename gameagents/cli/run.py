@@ -73,6 +73,7 @@ def command(
         "gameagents",
         "eval",
         str(run.path),
+        *(("--game", run.game) if run.agent.config.needs_consent else ()),
         *(word for file in plugins for word in ("--plugin", file)),
     ]
     click.echo(f"Saved in {run.path}. Score it with: {shlex.join(evaluation)}")

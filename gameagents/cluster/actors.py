@@ -35,8 +35,9 @@ class _Actor:
     def listen(self, orders: dict[str, Any], plugins: dict[str, bytes]) -> Any:
         os.environ["OMP_NUM_THREADS"] = "1"
         sys.path += [folder for folder in orders["path"] if folder not in sys.path]
-        self._folder = tempfile.TemporaryDirectory(prefix="gameagents-")
-        self._orders = {**orders, "plugin_files": [Path(self._folder.name, name) for name in plugins]}
+        # Among Ray's own temporary files, as a killed actor cannot clear up.
+        folder = tempfile.mkdtemp(dir=ray.get_runtime_context().get_temp_dir()) if plugins else ""
+        self._orders = {**orders, "plugin_files": [Path(folder, name) for name in plugins]}
         for path, source in zip(self._orders["plugin_files"], plugins.values(), strict=True):
             path.write_bytes(source)
         self._listener = Listener((ray.util.get_node_ip_address(), 0), authkey=orders["key"])
@@ -44,12 +45,11 @@ class _Actor:
 
     def serve(self) -> None:
         connection = None
-        with self._folder:
-            with self._listener:
-                while connection is None:
-                    with contextlib.suppress(AuthenticationError, EOFError, ConnectionError):
-                        connection = self._listener.accept()
-            serve(_without_delay(connection), self._orders)
+        with self._listener:
+            while connection is None:
+                with contextlib.suppress(AuthenticationError, EOFError, ConnectionError):
+                    connection = self._listener.accept()
+        serve(_without_delay(connection), self._orders)
 
 
 def _without_delay(connection: Connection) -> Connection:
@@ -104,7 +104,8 @@ class _RayHost(Host):
 
     def _start(self, orders: dict[str, Any]) -> None:
         self._node, self._vanished = self._placement.take(), False
-        where = NodeAffinitySchedulingStrategy(self._node, soft=True)
+        # A soft wish is ignored for an actor that reserves nothing.
+        where = NodeAffinitySchedulingStrategy(self._node, soft=False)
         self._actor = _Actor.options(scheduling_strategy=where).remote()  # type: ignore[attr-defined]
         self._address = self._actor.listen.remote(orders, self._plugins)
         self._serving = self._actor.serve.remote()

@@ -17,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from gameagents.cluster.worker import kill_family
+from gameagents.cluster.worker import kill_family, post
 from gameagents.errors import InputError
 
 LOOPBACK = "127.0.0.1"
@@ -58,7 +58,7 @@ class Host(ABC):
         with contextlib.suppress(OSError, EOFError):
             if self.connection is None:
                 self.connection = self._connect(self._key)
-            self.connection.send((method, arguments))
+            post(self.connection, (method, arguments))
 
     def receive(self, timeout: float) -> Any:
         try:

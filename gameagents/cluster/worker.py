@@ -32,6 +32,11 @@ def kill_family(leader: int) -> None:
             process.kill()
 
 
+def post(connection: Connection, message: Any) -> None:
+    """`Connection.send` would pass torch's tensors through shared memory, which only relatives can open."""
+    connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+
 class _Notices(logging.Handler):
     """Keeps warnings for the parent, which owns the terminal."""
 
@@ -66,7 +71,7 @@ def serve(connection: Connection, orders: dict[str, Any]) -> None:
                 result = None if has_nothing_to_close else getattr(guest, method)(*arguments)
             except Exception as error:  # noqa: BLE001 - the parent raises it
                 result = game_fault("a worker process", error)
-            connection.send((result, notices.messages))
+            post(connection, (result, notices.messages))
             notices.messages = []
 
 

@@ -17,6 +17,10 @@ _LISTS_OF_SCOPES = (("curriculum", "stages"), ("federated", "clients"))
 _Path = tuple[Macro | Reference, ...]
 
 
+def _holds_scopes(binding: Binding) -> bool:
+    return binding.section == "sweep" or (binding.section, binding.parameter) in _LISTS_OF_SCOPES
+
+
 class Expander:
     def __init__(self, bindings: Sequence[Binding]) -> None:
         self._bindings = [binding for binding in bindings if binding.parameter]
@@ -68,7 +72,7 @@ class Expander:
             self._used_macros.add(value.name)
             return self._expand(self._macros[value.name].value, within, (*path, value), scope)
         if isinstance(value, Reference):
-            if value.name in _SCOPES and (within.section, within.parameter) not in _LISTS_OF_SCOPES:
+            if value.name in _SCOPES and not _holds_scopes(within):
                 raise InputError(f"{within.origin}: @{value.name}() belongs in a list of {value.name}s")
             reference = replace(value, scope=value.scope or scope)
             return {PART_KEY: value.name, **self._part_settings(reference, (*path, value))}
@@ -99,7 +103,7 @@ class Expander:
         values = [
             (binding, self._expand(binding.value, binding, path, scope))
             for binding in bindings
-            if binding.section not in PARTS and (binding.section, binding.parameter) not in _LISTS_OF_SCOPES
+            if binding.section not in PARTS and not _holds_scopes(binding)
         ]
         # By parameter alone, as `learner.x` and `ppo.x` must keep their order.
         changed = {

@@ -71,7 +71,7 @@ class Config:
         self.run, self.env = self.section("run"), self.section("env")
 
     def derived(self, bindings: Iterable[Binding]) -> "Config":
-        """Like `changed`, but a game or learner that they choose gets the bindings that were written for it."""
+        """Like `changed`, but a game or learner that they choose gets the bindings written for it."""
         resolved = [
             replace(binding, origin=self._origins.get(f"{binding.section}.{binding.parameter}", "by default"))
             for binding in from_mapping(self.values, "")
@@ -134,10 +134,14 @@ class Config:
                 raise
             raise InputError(f"{self._origins[setting]}: {error}") from None
 
+    @property
+    def needs_consent(self) -> bool:
+        return bool(self.game.needs_consent and resolve(self.game.needs_consent)(*self.game.args))
+
     def refuse_without_consent(self, source: object) -> None:
         """Call this where the game was chosen by a stored file, and not by the user."""
         game = self.game
-        if game.needs_consent and resolve(game.needs_consent)(*game.args):
+        if self.needs_consent:
             raise InputError(
                 f"{source} names the game {game.name!r}, which would import code or connect to an address. "
                 "If you trust it, give that id yourself with --game."

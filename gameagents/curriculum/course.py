@@ -68,7 +68,8 @@ class Course:
 
     def describe(self) -> str:
         own = self._configs[self._index]
-        return f"stage {self._index + 1} of {len(self._stages)}, on {labelled(own.game.name, own.launch.backend)}"
+        game = labelled(own.game.name, own.launch.backend)
+        return f"stage {self._index + 1} of {len(self._stages)}, on {game}"
 
     def outline(self) -> list[dict[str, Any]]:
         return [

@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,11 +11,12 @@ from statistics import fmean
 from rich.console import Console
 from rich.progress import track
 
-from gameagents.agents import Agent
+from gameagents.agents import Agent, Player
 from gameagents.config.bindings import from_mapping
 from gameagents.config.job import Settings, named, read_settings
+from gameagents.config.scoping import method_of
 from gameagents.errors import InputError
-from gameagents.evaluation.episodes import play_episodes
+from gameagents.evaluation.episodes import Turn, play_episodes
 from gameagents.evaluation.matches import episode_seeds, open_match, weights_sha256
 from gameagents.evaluation.statistics import mean_interval
 
@@ -22,7 +25,7 @@ MAX_EPISODES = 10_000_000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The fields are those of `gameagents eval --json`. The last four are None in a game for one."""
+    """The fields are those of `gameagents eval --json`. `opponent` to `losses` are None in a game for one."""
 
     game: str
     backend: str | None
@@ -40,6 +43,28 @@ class Evaluation:
     wins: int | None
     draws: int | None
     losses: int | None
+    method: str | None
+    """How the agent was trained. None for a baseline."""
+    roles: dict[str, dict[str, float]]
+    """The share of steps of each skill or stage, such as {"skill": {"0": 0.25, "3": 0.75}}."""
+
+
+class _RoleCount:
+    def __init__(self, player: Player, recorder: Callable[[Turn], None] | None) -> None:
+        self._player, self._recorder = player, recorder
+        self._steps: dict[str, Counter[int]] = defaultdict(Counter)
+
+    def __call__(self, turn: Turn) -> None:
+        for name, numbers in self._player.roles().items():
+            self._steps[name].update(numbers.tolist())
+        if self._recorder is not None:
+            self._recorder(turn)
+
+    def shares(self) -> dict[str, dict[str, float]]:
+        return {
+            name: {str(number): steps[number] / steps.total() for number in sorted(steps)}
+            for name, steps in self._steps.items()
+        }
 
 
 def evaluate(
@@ -73,7 +98,8 @@ def evaluate(
         if record is None
         else match.recorder(Path(record).expanduser(), seeds) as recorder,
     ):
-        ending = play_episodes(match.batch, match.player, seeds, recorder)
+        roles = _RoleCount(match.player, recorder)
+        ending = play_episodes(match.batch, match.player, seeds, roles)
         shown = progress and console.is_interactive
         ended = dict(track(ending, "Playing", episodes, console=console, transient=True) if shown else ending)
     returns = [ended[index].score for index in range(episodes)]
@@ -97,4 +123,6 @@ def evaluate(
         wins=wins,
         draws=draws,
         losses=losses,
+        method=method_of(agent.config) if agent.weights() else None,
+        roles=roles.shares(),
     )

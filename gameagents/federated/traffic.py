@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-UP, DOWN, AT_FULL_PRECISION = "bits_up", "bits_down", "bits_at_full_precision"
+COUNTS = UP, DOWN, AT_FULL_PRECISION = "bits_up", "bits_down", "bits_at_full_precision"
 
 
 def describe_traffic(totals: Mapping[str, int]) -> str | None:

@@ -64,7 +64,7 @@ class Rerun:
 
 def recorded_config(replay: Replay, registry: Registry, game: str | None = None) -> Config:
     """`game` repeats the replay's own id, where a stored file may not choose it."""
-    same = game if game == replay.header.game else None
+    same = game if registry.stands_for(game, replay.header.game) else None
     return stored_config(replay.header.config, replay.path, registry, named(game=same))
 
 

@@ -30,6 +30,8 @@ class Chart:
     series: list[tuple[int, str, str]]
     """The index of the group, and the points of its line and of its band."""
     levels: list[tuple[float, str]]
+    changes: list[tuple[int, float]]
+    """The index of a group, and where one of its stages begins."""
 
 
 def band_of(curves: Sequence[Curve]) -> Band | None:
@@ -46,7 +48,12 @@ def band_of(curves: Sequence[Curve]) -> Band | None:
     return Band(grid, values.mean(0), values.min(0), values.max(0))
 
 
-def lay_out(bands: Mapping[int, Band], x_label: str, references: Mapping[str, float]) -> Chart:
+def lay_out(
+    bands: Mapping[int, Band],
+    x_label: str,
+    references: Mapping[str, float],
+    changes: Mapping[int, Sequence[float]],
+) -> Chart:
     low, high = (
         min(band.low.min() for band in bands.values()),
         max(band.high.max() for band in bands.values()),
@@ -85,6 +92,7 @@ def lay_out(bands: Mapping[int, Band], x_label: str, references: Mapping[str, fl
         list(zip(down(y_ticks).tolist(), map(_short, y_ticks), strict=True)),
         series,
         levels,
+        [(index, x) for index, places in changes.items() for x in across(np.array(places)).tolist()],
     )
 
 

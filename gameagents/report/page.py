@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import itertools
 import json
 import os
 import tempfile
@@ -17,9 +18,11 @@ import numpy as np
 
 from gameagents.agents import Agent
 from gameagents.components import labelled
+from gameagents.config.scoping import method_of
 from gameagents.errors import InputError
 from gameagents.evaluation.scores import evaluate
 from gameagents.evaluation.statistics import bootstrap_interval, interquartile_mean
+from gameagents.federated.traffic import COUNTS, describe_traffic
 from gameagents.registry import PluginSource, Registry
 from gameagents.replays.video import frames
 from gameagents.report import charts
@@ -31,7 +34,15 @@ from gameagents.storage.run_folder import RunFolder
 
 _MAX_FRAMES = 300
 _AXES = {"steps": "Steps", "seconds": "Seconds of training"}
-_INCIDENTAL = ("run.seed", "run.threads", "run.device")
+_INCIDENTAL = ("run.seed", "run.threads", "run.device", "cluster.address")
+
+
+@dataclass
+class _Stage:
+    name: str
+    game: str
+    end: dict[str, Any] | None
+    """Its last line of metrics. None if the run never got there."""
 
 
 @dataclass
@@ -41,15 +52,22 @@ class _Run:
     record: dict[str, Any]
     settings: dict[str, str]
     curves: dict[str, charts.Curve]
+    stages: list["_Stage"]
     returns: list[float]
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], registry: Registry, game: str | None) -> "_Run":
         folder = RunFolder(Path(path))
         record = folder.read_record()
-        agent = open_agent(folder.path, registry, game if game == record["game"] else None)
+        agent = open_agent(folder.path, registry, game if registry.stands_for(game, record["game"]) else None)
         with malformed_as_input_error(folder.metrics_file):
-            lines = [line for line in folder.read_metrics() if line.get("mean_return") is not None]
+            metrics = folder.read_metrics()
+            ends = {line.get("stage"): line for line in metrics}
+            stages = [
+                _Stage(stage["name"], labelled(stage["game"], stage["backend"]), ends.get(number))
+                for number, stage in enumerate(record.get("stages", ()), 1)
+            ]
+            lines = [line for line in metrics if line.get("mean_return") is not None]
             returns = np.array([line["mean_return"] for line in lines], float)
             curves = {axis: (np.array([line[axis] for line in lines], float), returns) for axis in _AXES}
             settings = {
@@ -57,7 +75,7 @@ class _Run:
                 for name, section in record["config"].items()
                 for key, value in section.items()
             }
-        return cls(str(path), agent, record, settings, curves, [])
+        return cls(str(path), agent, record, settings, curves, stages, [])
 
 
 def report(
@@ -117,7 +135,8 @@ def _game_section(title: str, runs: list[_Run]) -> dict[str, Any]:
             index: charts.band_of([run.curves[axis] for run in group]) for index, group in enumerate(groups)
         }
         if drawn := {index: band for index, band in bands.items() if band is not None}:
-            figures.append(charts.lay_out(drawn, label, references))
+            changes = {index: _stage_changes(groups[index], axis) for index in drawn}
+            figures.append(charts.lay_out(drawn, label, references, changes))
     names = dict.fromkeys(name for run in runs for name in run.settings if name not in _INCIDENTAL)
     table = {name: [group[0].settings.get(name, "-") for group in groups] for name in names}
     best = max(runs, key=lambda run: np.mean(run.returns))
@@ -125,6 +144,7 @@ def _game_section(title: str, runs: list[_Run]) -> dict[str, Any]:
         "title": title,
         "groups": [_group_summary(group) for group in groups],
         "charts": figures,
+        "curricula": [run for run in runs if run.stages],
         "references": references,
         "differences": {name: values for name, values in table.items() if len(set(values)) > 1},
         "common": {name: values[0] for name, values in table.items() if len(set(values)) == 1},
@@ -132,11 +152,24 @@ def _game_section(title: str, runs: list[_Run]) -> dict[str, Any]:
     }
 
 
+def _stage_changes(runs: list[_Run], axis: str) -> list[float]:
+    """Where each stage gave way to the next, on average over the runs in which it did."""
+    places = defaultdict(list)
+    for run in runs:
+        for index, (stage, following) in enumerate(itertools.pairwise(run.stages)):
+            if stage.end is not None and following.end is not None:
+                places[index].append(stage.end[axis])
+    return [float(np.mean(ends)) for ends in places.values()]
+
+
 def _group_summary(runs: list[_Run]) -> dict[str, Any]:
     scores = np.array([run.returns for run in runs])
     return {
         "names": [run.name for run in runs],
-        "method": f"{runs[0].agent.config.learner.name}, {runs[0].agent.config.model.name}",
+        "method": method_of(runs[0].agent.config),
+        "traffic": describe_traffic(
+            {name: sum(run.record.get(name, 0) for run in runs) // len(runs) for name in COUNTS}
+        ),
         "helpers": runs[0].agent.config.launch.helpers,
         "seeds": [run.agent.config.run.seed for run in runs],
         "steps": np.mean([run.record["steps"] for run in runs]),

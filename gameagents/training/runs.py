@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import importlib.metadata
+import itertools
 import logging
 import os
 import platform
@@ -114,8 +115,8 @@ def resume(
 ) -> Run:
     """Go on from a run's latest checkpoint: up to `steps` in all, or for `minutes` more.
 
-    `game` can only repeat ids of the run's own games, for those that a stored file may not choose. Nor
-    may it choose a `cluster`.
+    `game` can only repeat ids of the run's own games, for those that a stored file may not choose. A
+    remote game may have a new address. No stored file chooses a `cluster` either.
     """
     folder = RunFolder(Path(path))
     folder.read_record()
@@ -141,14 +142,33 @@ def _cluster_flag(address: str | None) -> list[Binding]:
     return [] if address is None else [Binding("cluster", "address", address, "--cluster")]
 
 
+def _games_of(config: Config) -> dict[str, Config]:
+    return {item.game.name: item for item in [config, *scoped_configs(config)]}
+
+
+def _resume_command(config: Config, folder: RunFolder) -> str:
+    """With all that a stored file may not choose."""
+    address = config.section("cluster").address
+    flags = [
+        *(("--game", name) for name, item in _games_of(config).items() if item.needs_consent),
+        *(("--plugin", str(path)) for path in config.registry.plugin_files),
+        *([("--cluster", address)] if address else []),
+    ]
+    return shlex.join(["gameagents", "run", "--resume", str(folder.path), *itertools.chain(*flags)])
+
+
 def _config_to_resume(
     folder: RunFolder, record: dict[str, Any], registry: Registry, games: list[str], overrides: list[Binding]
 ) -> Config:
-    own = record["config"]["run"]["game"]
-    config = stored_config(record["config"], folder.record_file, registry, [*overrides, *named(game=own)])
-    played = {item.game.name: item for item in [config, *scoped_configs(config)]}
+    stored = record["config"]["run"]["game"]
+    config = stored_config(record["config"], folder.record_file, registry, [*overrides, *named(game=stored)])
+    played = _games_of(config)
+    moved = [game for game in games if game not in played and registry.stands_for(game, stored)]
+    if moved and stored not in games:
+        config = config.changed(named(game=moved[0]))
+        played = _games_of(config)
     if strangers := [game for game in games if game not in played]:
-        raise InputError(f"{folder.path} is a run of {own}, and cannot change games to {strangers[0]}")
+        raise InputError(f"{folder.path} is a run of {stored}, and cannot change games to {strangers[0]}")
     for name, item in played.items():
         if name not in games:
             item.refuse_without_consent(folder.record_file)
@@ -210,19 +230,11 @@ def _carry_out(
             raise
         write_record("interrupted" if reason == "interrupted" else "finished")
     if signals.received is not None:
-        address = config.section("cluster").address
-        words = [
-            "gameagents",
-            "run",
-            "--resume",
-            str(folder.path),
-            *(["--cluster", address] if address else []),
-        ]
-        command = shlex.join(words)
+        command = _resume_command(config, folder)
         raise Interrupted(
             signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
         )
-    if session.course is not None and not session.course.in_last_stage:
+    if session.course is not None and not session.course.in_last_stage and reason != "callback":
         _log.warning(f"The run has ended before the curriculum's last stage, in {session.course.describe()}.")
     session.agent.name = str(folder.path)
     counts = tally.steps, tally.episodes, tally.seconds

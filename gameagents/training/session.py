@@ -141,6 +141,10 @@ class Session:
             saved, state = Interface.from_json(checkpoint.interface), checkpoint.state
             if differences := saved.differences(self.agent.interface, ("the run", "the game now")):
                 raise InputError("\n  ".join([f"the game has changed since {path} was saved:", *differences]))
+            if (before := checkpoint.about["backend"]) != (now := self.config.launch.backend):
+                raise InputError(
+                    f"{path} was trained on the back end {before!r}, and cannot go on with {now!r}"
+                )
             assert state is not None, "it holds no training state"
             load_weights(self.agent, checkpoint.weights, path)
             self.tally.set_state(state["tally"])

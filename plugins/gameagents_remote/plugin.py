@@ -17,6 +17,7 @@ def gameagents_games() -> list[Game]:
             config="configs/gym.gin",
             prepare="gameagents_remote.settings:Settings",
             needs_consent=_always_connects,
+            relocatable=True,
         )
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gameagents.components import Command, Finding, Game, ReplayFormat
 from gameagents.hookspecs import hookimpl
+from gameagents_sc2.lessons import LESSONS
 from gameagents_sc2.maps import MINI_GAMES, MOVE_TO_BEACON
 from gameagents_sc2.registration import ANY_MAP, scenario_game
 
@@ -15,6 +16,8 @@ def gameagents_games() -> Iterator[Game]:
         config = "configs/sc2.gin" if scenario is MOVE_TO_BEACON else f"configs/sc2/fully_conv/{name}.gin"
         # By name, so that a Gymnasium spec holds only plain values.
         yield replace(scenario_game(scenario, config=config), args=(name,))
+    for name, lesson in LESSONS.items():
+        yield replace(scenario_game(lesson, config="configs/sc2/fully_conv/BuildMarines.gin"), args=(name,))
     yield ANY_MAP
 
 

@@ -114,6 +114,8 @@ class Scenario:
     score_removed: Mapping[UnitType, int] = field(default_factory=dict)
     """Points for each unit of a type that dies or is picked up, whoever owns it."""
     score_trained: Mapping[UnitType, int] = field(default_factory=dict)
+    score_built: Mapping[UnitType, int] = field(default_factory=dict)
+    """Points for each structure of a type that a worker finishes."""
     score_gathered: int = 0
     """Points for each mineral and each unit of gas that is brought home."""
     abilities: Mapping[UnitType, Sequence[str]] = field(default_factory=dict)

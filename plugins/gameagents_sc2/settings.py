@@ -10,6 +10,7 @@ from gameagents.limits import Count, Range
 from gameagents_sc2.compat import actions
 from gameagents_sc2.helpers import HELPERS
 from gameagents_sc2.interface import LAYER_TABLES
+from gameagents_sc2.lessons import LESSONS
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.scenario import Defaults, Scenario
 
@@ -71,7 +72,7 @@ class Settings:
     @property
     def scenario(self) -> Scenario | None:
         """None for a map that only the real game can play."""
-        return MINI_GAMES.get(self.map) if isinstance(self.map, str) else self.map
+        return (MINI_GAMES | LESSONS).get(self.map) if isinstance(self.map, str) else self.map
 
     def launch(self) -> Launch:
         """Check everything that can be checked without starting a game."""

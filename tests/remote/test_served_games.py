@@ -115,12 +115,14 @@ def test_the_trajectory_is_the_local_one_even_across_a_saved_state(serve, game, 
                 assert same(seen, remote.reset(games))
 
 
-def test_training_resumed_on_a_restarted_server_equals_local_training(serve, train):
+@pytest.mark.parametrize("moves", [False, True])
+def test_training_resumed_on_a_restarted_server_equals_local_training(serve, train, moves):
     local = train("errands", STEADY, gin="configs/gym.gin", steps=16)
     server = serve("errands")
     half = train(server.id, STEADY, steps=8)
-    server.stop()
-    serve("errands", port=server.server_address[1])
+    if not moves:
+        server.stop()
+    server = serve("errands", port=0 if moves else server.server_address[1])
     assert same(
         gameagents.resume(half, steps=16, game=server.id, progress=False).agent.weights(),
         local.agent.weights(),

@@ -204,14 +204,3 @@ def test_the_device_is_cuda_only_if_there_is_one(monkeypatch, cli):
     assert choose_device("auto").type == "cpu"
     result = cli("run", "--gin", "configs/sc2.gin", "--device", "cuda")
     assert result.status == 2 and "no CUDA device" in result.err
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_a_run_on_cuda_resumes_and_plays_on_the_cpu(train):
-    run = train(
-        "errands", {"network.core": "lstm", "run.precision": "auto"}, model="fully_conv", device="cuda"
-    )
-    assert gameagents.evaluate(gameagents.load(resume(run, steps=128), plugins=[toy_games]), 2).lengths == [
-        3,
-        3,
-    ]

@@ -85,6 +85,7 @@ def build(game: Game, worker: Unit) -> bool:
     if site.progress < 1:
         return False
     site.timer = 0.0
+    game.status.score += kind.score_built
     take_census(game)
     if kind_index == REFINERY and worker.queued == 0:
         begin_order(game, worker, GATHER, site.slot, site.x, site.y)

@@ -85,7 +85,7 @@ class _Packer:
         for record, spawn in zip(self.rules["spawns"], spawns, strict=False):
             self._pack_spawn(record, spawn)
         self._pack_waves()
-        for name in ("score_removed", "score_trained"):
+        for name in ("score_removed", "score_trained", "score_built"):
             for unit, points in getattr(scenario, name).items():
                 self.rules["kinds"][self._kind(unit)][name] = points
         for unit, names in scenario.abilities.items():

@@ -58,7 +58,7 @@ KIND = _record(
     _fields("f8", "health radius armour sight half_width half_height build_loops"),
     _fields("f8", "damage bonus_against_light period wind_up missile_speed blast_radius"),
     _fields("i8", "type_id role abilities cost supply_used supply_given contents pickup_delay"),
-    _fields("i8", "score_removed score_trained"),
+    _fields("i8", "score_removed score_trained score_built"),
     _fields("?", "light"),
 )
 
