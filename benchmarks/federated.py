@@ -14,7 +14,7 @@ ROWS = {
     "quantised": {},
     "full": {"federated.levels": None},
     "quantised-all": {"federated.participation": 1},
-    "plain": {"run.learner": "ppo", "run.num_envs": 64},
+    "plain": {"run.learner": "ppo"},
 }
 
 

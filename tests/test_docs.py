@@ -8,7 +8,9 @@ import manual
 from gameagents.components import resolve
 from gameagents.config.job import configure
 from gameagents.config.schema import PARTS, parameters
+from gameagents.config.scoping import scoped_configs
 from gameagents.config.sections import SECTIONS
+from gameagents.envs.launch import make_env
 from gameagents.hookspecs import __dict__ as hooks
 from gameagents.registry import Registry
 from gameagents.testing import check_game
@@ -35,6 +37,14 @@ def test_every_setting_hook_and_field_of_a_game_is_documented():
 def test_the_example_config_resolves(workdir):
     Path("my.gin").write_text(manual.blocks("configuration.md", "gin")[0])
     assert configure(Registry(), "my.gin").settings("ppo")["entropy_weight"](0) == 0.01
+
+
+@pytest.mark.parametrize("page", ["curriculum.md", "federated.md"])
+def test_the_examples_of_scopes_give_a_game_its_own_gravity(workdir, page):
+    Path("my.gin").write_text(manual.blocks(page, "gin")[0])
+    first, *_, last = scoped_configs(configure(Registry(), "my.gin"))
+    gravities = [make_env(own.game, dict(own.launch.settings)).unwrapped.gravity for own in (first, last)]
+    assert gravities[0] < gravities[1] == 9.8
 
 
 def test_the_pycolab_example_is_a_sound_game(workdir):

@@ -100,7 +100,7 @@ def test_a_member_that_leaves_wakes_all_the_others():
         team.total(torch.ones(1))
         if team.rank == 1:
             return team.leave()
-        with pytest.raises(TeamBroken, match="closed|reset"):
+        with pytest.raises(TeamBroken, match=r"closed|reset"):
             team.total(torch.ones(1))
         return team.is_whole
 

@@ -168,3 +168,20 @@ def test_a_stored_id_that_imports_a_module_has_to_be_given_again(cli, workdir, m
         cli("replay", "render", next(Path("games").iterdir()), "--out", "a.gif", "--max-steps", 1).status == 0
     )
     assert "trap" not in sys.modules
+
+
+@pytest.mark.parametrize("way", ["batched", "plain"])
+def test_attributes_change_the_game(session, way):
+    def push(settings):
+        limit = {} if way == "batched" else {"env.max_episode_steps": 100}
+        games = session("gym/CartPole-v1", settings | limit, num_envs=1).games()
+        before = games.observation["observation"][0, 1]
+        games.step({"action": np.ones(1, np.int64)})
+        return games.observation["observation"][0, 1] - before
+
+    assert push({"gym.attributes": {"force_mag": 20}}) == pytest.approx(2 * push({}), rel=0.01)
+
+
+def test_an_attribute_that_the_game_lacks_is_refused(cli):
+    result = cli("eval", "random", "--game", "gym/CartPole-v1", "--bind", "gym.attributes={'gravty': 3}")
+    assert result.status == 2 and "Did you mean 'gravity'" in result.err

@@ -16,7 +16,12 @@ from gameagents.storage.checkpoints import read_checkpoint
 from gameagents.storage.run_folder import RunFolder
 from gameagents.training import Stage
 
-TINY = "model.hidden = [8]\nlearner.rollout_steps = 4\nppo.epochs = 1\nppo.minibatches = 1\nrun.score_window = 2\n"
+TINY = """model.hidden = [8]
+learner.rollout_steps = 4
+ppo.epochs = 1
+ppo.minibatches = 1
+run.score_window = 2
+"""
 THREE = (
     TINY
     + """
