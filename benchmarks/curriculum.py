@@ -9,7 +9,7 @@ import gameagents
 from gameagents.storage.run_folder import RunFolder
 from measuring import Table, chosen, scratch_folder
 
-STEPS, EPISODES = 600_000, 50
+STEPS, EPISODES = 600_000, 32
 SEEDS = (1, 2, 3)  # the configs were tuned on seed 0
 ROWS = {
     "flat": "configs/sc2/BuildMarines.gin",

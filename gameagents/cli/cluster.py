@@ -5,8 +5,8 @@ import time
 
 import click
 
-from gameagents.cluster.addresses import is_loopback, reach
-from gameagents.cluster.hosts import LOOPBACK, require_ray
+from gameagents.cluster.addresses import LOOPBACK, is_loopback, reach
+from gameagents.cluster.hosts import require_ray
 from gameagents.cluster.node import running_node
 from gameagents.errors import InputError, RunError
 

@@ -6,6 +6,7 @@ import socket
 
 from gameagents.errors import InputError, RunError
 
+LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
 
 

@@ -17,10 +17,10 @@ from typing import Any
 
 import cloudpickle
 
+from gameagents.cluster.addresses import LOOPBACK
 from gameagents.cluster.worker import kill_family, post
 from gameagents.errors import InputError
 
-LOOPBACK = "127.0.0.1"
 _CLOSE_SECONDS = 5.0
 _WATCH_SECONDS = 1.0
 _log = logging.getLogger(__name__)

@@ -14,8 +14,7 @@ from typing import Any
 
 import psutil
 
-from gameagents.cluster.addresses import is_loopback
-from gameagents.cluster.hosts import LOOPBACK
+from gameagents.cluster.addresses import LOOPBACK, is_loopback
 
 _OBJECT_STORE_BYTES = 100 * 2**20  # near Ray's least; observations and weights do not pass through it
 
@@ -31,6 +30,7 @@ def running_node(ip: str, port: int = 0, head: str | None = None, cpus: int | No
     # Its workers see the machine's GPUs, although they reserve none.
     os.environ["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"
 
+    from ray._private import services
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams
@@ -39,6 +39,8 @@ def running_node(ip: str, port: int = 0, head: str | None = None, cpus: int | No
         def start_api_server(self, **options: Any) -> None:  # type: ignore[override]
             pass
 
+    # Ray would otherwise look for its address on the route to a public name server.
+    services.node_ip_address_from_perspective = lambda address=None: ip
     ensure_token_if_auth_enabled(create_token_if_missing=head is None)
     parameters = RayParams(
         node_ip_address=ip,

@@ -4,17 +4,21 @@ The group is an object, not torch's global one, so it can be formed anew when a 
 """
 
 import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
+from gameagents.cluster.addresses import LOOPBACK, is_loopback
 from gameagents.errors import RunError
 
-Address = tuple[str, int]
+Address = tuple[str, int] | str
+"""Where members find each other: an IP address and port, or on one machine a file."""
 
 _JOIN_TIME = timedelta(seconds=60)
 
@@ -28,6 +32,7 @@ class Team:
         self.rank, self.size = 0, 1
         self._store: Any = None
         self._group: Any = None
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -35,6 +40,10 @@ class Team:
 
     def open(self, ip: str, size: int) -> Address:
         """As the first member, give the address at which the others are to join."""
+        # torch's TCP store asks a name server about each address, even a loopback one.
+        if is_loopback(ip):
+            self._folder = tempfile.TemporaryDirectory(prefix="gameagents-")
+            return str(Path(self._folder.name, "store"))
         # Left to itself, torch's store listens on every interface.
         listener = socket.create_server((ip, 0))
         port = listener.getsockname()[1]
@@ -47,7 +56,9 @@ class Team:
         """Wait for all members. Afterwards each waits `timeout` seconds for the slowest."""
         self.rank, self.size, self._group = rank, size, None
         with self._watching():
-            if rank > 0:
+            if isinstance(leader, str):
+                self._store = distributed.FileStore(leader, -1)
+            elif rank > 0:
                 self._store = distributed.TCPStore(*leader, size, False, _JOIN_TIME, use_libuv=False)
             options = distributed.ProcessGroupGloo._Options()
             options._devices = [distributed.ProcessGroupGloo.create_device(hostname=_own_ip_towards(leader))]
@@ -59,6 +70,8 @@ class Team:
     def leave(self) -> None:
         """Its connections close, which wakes any member that is waiting for this one."""
         self._group = self._store = None
+        if self._folder is not None:
+            self._folder.cleanup()
 
     @contextmanager
     def left_on_failure(self) -> Iterator[None]:
@@ -92,6 +105,8 @@ class Team:
 
 
 def _own_ip_towards(address: Address) -> str:
+    if isinstance(address, str):
+        return LOOPBACK
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect(address)  # which looks up the route, and sends nothing
         return probe.getsockname()[0]

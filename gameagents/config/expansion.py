@@ -74,7 +74,7 @@ class Expander:
         if isinstance(value, Reference):
             if value.name in _SCOPES and not _holds_scopes(within):
                 raise InputError(f"{within.origin}: @{value.name}() belongs in a list of {value.name}s")
-            reference = replace(value, scope=value.scope or scope)
+            reference = value if value.name in _SCOPES else replace(value, scope=value.scope or scope)
             return {PART_KEY: value.name, **self._part_settings(reference, (*path, value))}
         return value
 
@@ -95,6 +95,10 @@ class Expander:
             return own
         self._gathered_scopes.update(scopes)
         name = own.get("name", reference.scope)
+        for binding in filter(_holds_scopes, bindings):
+            if binding.scope and (reference.name, binding.section) != ("stage", "federated"):
+                setting = f"{binding.section}.{binding.parameter}"
+                raise InputError(f"{binding.origin}: a {reference.name} cannot set {setting}")
         gathered = self._gathered(bindings, reference.scope, str(name), path)
         return {"name": name, "settings": gathered, **own}
 
@@ -103,7 +107,7 @@ class Expander:
         values = [
             (binding, self._expand(binding.value, binding, path, scope))
             for binding in bindings
-            if binding.section not in PARTS and not _holds_scopes(binding)
+            if binding.section not in PARTS and (binding.scope or not _holds_scopes(binding))
         ]
         # By parameter alone, as `learner.x` and `ppo.x` must keep their order.
         changed = {

@@ -1,5 +1,6 @@
 """Gives each stage and each client its own config."""
 
+import itertools
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
@@ -121,6 +122,8 @@ def method_of(config: Config) -> str:
     if config.run.learners > 1:
         notes.append(_counted(config.run.learners, "learner"))
     if stages := stages_of(config):
+        choices = (str(stage.settings.get("run.learner", learner)) for stage in stages)
+        learner = ", then ".join(name for name, _ in itertools.groupby(choices))
         each = " with a model each" if config.section("curriculum").models == "separate" else ""
         notes.append(f"a curriculum of {_counted(len(stages), 'stage')}{each}")
     return f"{learner} with {config.model.name}" + (f" ({'; '.join(notes)})" if notes else "")

@@ -54,6 +54,7 @@ class Federated(Algorithm):
         self._learnt = set(dict(agent.modules.named_parameters()))
         self._codec = Codec(agent.weights(), self._learnt, self.levels, self.bucket_size)
         self._round = self._steps = 0
+        self._round_is_open = False
         self._changes: list[bytes] = []
         """Those of the latest rounds, as far back as they are shorter than the weights."""
         self._rounds_known: list[int | None] = [None] * len(self._configs)
@@ -80,7 +81,12 @@ class Federated(Algorithm):
             index: self._catching_up(index, common, weights)._replace(seed=int(random.integers(2**63)))
             for index in chosen
         }
+        # Should the round fail, it is not known how far these clients got.
+        self._round_is_open = True
+        for index in chosen:
+            self._rounds_known[index] = None
         reports: dict[int, Report] = self._ask("take_part", {index: (orders[index],) for index in chosen})
+        self._round_is_open = False
         for index in reports:
             self._rounds_known[index] = self._round
             self._restarts.renew(index)
@@ -91,7 +97,8 @@ class Federated(Algorithm):
         return advance
 
     def get_state(self) -> dict[str, Any]:
-        clients = self._ask("get_state", dict.fromkeys(range(len(self._clients)), ()))
+        with_games = not self._round_is_open
+        clients = self._ask("get_state", dict.fromkeys(range(len(self._clients)), (with_games,)))
         changes = [np.frombuffer(change, np.uint8) for change in self._changes]
         counts = {"round": self._round, "steps": self._steps, "rounds_known": self._rounds_known}
         return {**counts, "changes": changes, "clients": clients}
@@ -137,7 +144,8 @@ class Federated(Algorithm):
                 answers[index] = self._clients[index].receive(self.context.config.env.timeout_seconds)
             except HostLost as cause:
                 self._hosts.abandon(self._clients[index])
-                self._clients[index] = self._start(index, derive_seed(self._steps, "restart"))
+                seed = derive_seed(self.context.config.run.seed, f"restart at {self._steps}")
+                self._clients[index] = self._start(index, seed)
                 self._rounds_known[index] = None
                 try:
                     _log.warning(self._restarts.spend(index, cause))

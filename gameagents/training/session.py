@@ -8,7 +8,7 @@ import numpy as np
 
 from gameagents.cluster.hosts import open_hosts
 from gameagents.config.resolution import Config
-from gameagents.config.scoping import pin_scopes
+from gameagents.config.scoping import pin_scopes, stage_configs
 from gameagents.config.sections import MAX_WORKERS
 from gameagents.curriculum.course import Course
 from gameagents.devices import (
@@ -161,8 +161,10 @@ def _threads_each(config: Config, on_cluster: bool) -> int:
 
 
 def _has_work_for_hosts(config: Config) -> bool:
-    workers = config.env.workers or config.launch.isolated
-    return bool(workers or config.run.learners > 1 or config.learner.wraps)
+    return any(
+        own.env.workers or own.launch.isolated or own.run.learners > 1 or own.learner.wraps
+        for own in [config, *stage_configs(config)]
+    )
 
 
 @contextmanager

@@ -95,7 +95,10 @@ def test_pooling_weighs_each_learner_by_its_samples():
         assert layer.weight.eq(1).all()
 
 
-def test_a_member_that_leaves_wakes_all_the_others():
+@pytest.mark.parametrize("on_one_machine", [True, False])
+def test_a_member_that_leaves_wakes_all_the_others(monkeypatch, on_one_machine):
+    monkeypatch.setattr("gameagents.cluster.team.is_loopback", lambda ip: on_one_machine)
+
     def work(team):
         team.total(torch.ones(1))
         if team.rank == 1:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import gameagents
 import toy_games
 from gameagents import InputError
 from gameagents.config.job import configure
-from gameagents.config.scoping import stage_configs
+from gameagents.config.scoping import client_configs, method_of, stage_configs
 from gameagents.curriculum.conditions import read_condition
 from gameagents.registry import Registry
 from gameagents.specs import Entities, Feature, Vector
@@ -167,6 +168,7 @@ def test_a_stored_stage_cannot_import_code_unasked(cli):
         ("rich/run.learner = 'dqn'", "train different kinds of agent"),
         ("rich/ppo.n_steps = 2", "course.gin:16: ppo.n_steps needs"),
         ("rich/stage.acts_when = 'step > 1'", "needs curriculum.models = 'separate'"),
+        ("rich/curriculum.stages = []", "a stage cannot set curriculum.stages"),
         ("other/ppo.epochs = 2", "nothing refers to @other/stage"),
         ("ppo.clip = @stage()", "belongs in a list of stages"),
         (SEPARATE + "stage.acts_when = 'step > 1'", "the last stage, '3', acts when no other does"),
@@ -188,6 +190,24 @@ def test_nested_scopes_and_aliases_reach_only_their_stage(workdir):
     config = configure(Registry([toy_games]), "course.gin")
     values = [own.values["ppo"] for own in [*stage_configs(config), config]]
     assert [(own["epochs"], own["minibatches"]) for own in values] == [(7, 3), (5, 3), (2, 4), (2, 4)]
+
+
+def test_a_stage_can_have_clients_of_its_own(workdir):
+    Path("course.gin").write_text(
+        "run.game = 'counter'\ncurriculum.stages = [@a/stage(), @stage()]\na/run.steps = 9\n"
+        "a/run.learner = 'federated'\na/federated.clients = [@b/client(), @client()]\nb/counter.length = 2\n"
+    )
+    config = configure(Registry([toy_games]), "course.gin")
+    assert [own.values["counter"]["length"] for own in client_configs(stage_configs(config)[0])] == [2, 5]
+    assert method_of(config) == "federated, then ppo with auto (a curriculum of 2 stages)"
+
+
+def test_a_stored_run_with_stages_skills_and_clients_opens_and_resumes(cli):
+    shutil.copytree(Path(__file__).parents[1] / "storage" / "samples" / "schemes-1", "run")
+    result = cli("eval", "run", "--episodes", 2, "--json").json
+    assert result["weights_sha256"] == Path("run/weights.sha256").read_text().strip()
+    resumed = cli("run", "--resume", "run", "--steps", 24)
+    assert "24 steps" in resumed.out and "Warning" not in resumed.err
 
 
 SPEC = {

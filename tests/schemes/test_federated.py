@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gameagents
+import toy_games
 from gameagents import InputError
 from gameagents.federated import server
 from gameagents.federated.messages import Codec, dequantize, quantize
@@ -142,6 +143,22 @@ def test_clients_play_their_own_games_and_the_run_resumes_exactly(cli, toys, tra
     assert f"sent {bits:,} bits" in Path("page.html").read_text()
 
 
+def test_after_an_error_in_a_round_the_run_resumes_with_all_at_the_same_weights(train, monkeypatch):
+    clients = [{"@": "client"}, {"@": "client", "settings": {"faulty.fault": "raise", "faulty.once": "once"}}]
+    settings = TINY | {"federated.clients": clients, "federated.levels": 2, "federated.local_updates": 1}
+    with pytest.raises(gameagents.RunError, match="a bug"):
+        train("faulty", settings | {"faulty.at": 10}, learner="federated", out="run")
+    latest = RunFolder("run").checkpoints()[-1]
+    saved = read_checkpoint(latest)
+    assert saved.about["steps"] == 32
+    run = gameagents.resume("run", steps=48, plugins=[toy_games], progress=False)
+    state = read_checkpoint(RunFolder(run.path).checkpoints()[-1], with_state=True).state
+    for client in state["learner"]["clients"].values():
+        assert all(
+            np.array_equal(client["servers_weights"][name], saved.weights[name]) for name in saved.weights
+        )
+
+
 def test_it_learns_through_coarse_quantising(train):
     settings = {"federated.clients": 2, "federated.levels": 4, "federated.bucket_size": 32}
     settings |= {"federated.local_updates": 2, "ppo.rollout_steps": 8, "ppo.minibatches": 1}
@@ -156,6 +173,7 @@ def test_it_learns_through_coarse_quantising(train):
         ("federated.learner = 'dqn'", "dqn is not a policy-gradient learner"),
         ("federated.learner = 'federated'", "drives another learner itself"),
         ("federated.learner = 'pop'", "Did you mean 'ppo'"),
+        ("federated.clients = [@a/client()]\na/federated.clients = 2", "gin:2: a client cannot set"),
         ("federated.clients = []", "at least one client"),
         ("federated.clients = [@stage()]", "must be"),
         ("federated.clients = 5000", "at most 1,000"),
