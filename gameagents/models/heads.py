@@ -42,8 +42,9 @@ def build_head(
 
 def layer_on_vector(head: nn.Module) -> nn.Linear | None:
     """The layer that leads straight from the vector to the head's outputs, if it has one."""
-    is_plain_choice = isinstance(head, _ChoiceHead) and not hasattr(head, "mix")
-    return head.out if is_plain_choice or isinstance(head, _BooleanHead | _GaussianHead | _BetaHead) else None
+    if isinstance(head, _ChoiceHead | _BooleanHead | _GaussianHead | _BetaHead) and not hasattr(head, "mix"):
+        return head.out
+    return None
 
 
 class _ChoiceHead(nn.Module):

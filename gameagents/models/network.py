@@ -85,8 +85,7 @@ class Network(nn.Module):
         self.register_buffer("usage", usage_table(action_spec), persistent=False)
 
     def build_heads(self, sample: Features, settings: NetworkSettings) -> None:
-        spec, size = self.action_spec, sample.vector.shape[1]
-        trunk_size = self._trunk_size
+        spec, size, trunk_size = self.action_spec, sample.vector.shape[1], self._trunk_size
         self.heads = nn.ModuleList(
             _PointerHead(name, trunk_size, size)
             if name in sample.pointers
@@ -152,8 +151,6 @@ def _head_output(
     head: nn.Module, features: Features, name: str, earlier: Tensor | None
 ) -> Tensor | Distribution:
     output = head(features, earlier)
-    return (
-        output + features.logits[name]
-        if name in features.logits and name not in features.pointers
-        else output
-    )
+    if name in features.pointers or name not in features.logits:
+        return output
+    return output + features.logits[name]

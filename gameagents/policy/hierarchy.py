@@ -17,10 +17,10 @@ from gameagents.policy.policy import Tensors
 
 Level = Literal["manager", "skills"]
 
-DECIDES, MANAGER_LOG_PROB, MANAGER_VALUE, MANAGER_STATE = (
-    f"hierarchy:{name}" for name in ("decides", "log_prob", "value", "state")
-)
-"""What a thought's inputs note of the manager. The two numbers mean nothing where it did not decide."""
+# What a thought's inputs note of the manager, for the update.
+DECIDES = "hierarchy:decides"
+MANAGER_LOG_PROB, MANAGER_VALUE = "hierarchy:log_prob", "hierarchy:value"  # only where it decides
+MANAGER_STATE = "hierarchy:state"  # of its recurrent core, before the step
 
 _MANAGER_CORE = "manager_core"
 _PREPROCESSING = "preprocessor."
@@ -33,6 +33,9 @@ _POLICIES: dict[Level, tuple[str, ...]] = {
 
 class HierarchicalAgent(PolicyAgent):
     """Its memory holds the active skill and the steps left to it. With none left, the manager decides."""
+
+    _shortest: int
+    _longest: int
 
     def __init__(self, interface: Interface, config: Config) -> None:
         super().__init__(interface, config)
