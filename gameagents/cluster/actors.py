@@ -88,6 +88,9 @@ class _Placement:
 
 
 class _RayHost(Host):
+    _serving: Any
+    """The actor's one long call, which ends only with it."""
+
     def __init__(self, orders: dict[str, Any], plugins: dict[str, bytes], placement: _Placement) -> None:
         self._plugins, self._placement = plugins, placement
         super().__init__(orders)

@@ -1,6 +1,7 @@
 """Joins this process to a Ray cluster, for as long as a job needs it."""
 
 import contextlib
+import logging
 import signal
 import socket
 import threading
@@ -52,7 +53,7 @@ def _join(address: str) -> None:
         restoring.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
         ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(host)
         try:
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
             raise RunError(
                 f"cannot join the Ray cluster at {address}: {error}\nThis machine ({socket.gethostname()}) "

@@ -36,7 +36,7 @@ def running_node(ip: str, port: int = 0, head: str | None = None, cpus: int | No
     from ray._private.parameter import RayParams
 
     class QuietNode(Node):
-        def start_api_server(self, **options: Any) -> None:  # type: ignore[override]
+        def start_api_server(self, **options: Any) -> None:
             pass
 
     # Ray would otherwise look for its address on the route to a public name server.
@@ -50,9 +50,9 @@ def running_node(ip: str, port: int = 0, head: str | None = None, cpus: int | No
         resources={"TPU": 0},  # Ray would ask Google's metadata service about any that it found
         object_store_memory=_OBJECT_STORE_BYTES,
         include_dashboard=False,
-        include_log_monitor=False,
+        include_log_monitor=False,  # type: ignore[arg-type]
         no_monitor=True,
-        _system_config=None if head else {"enable_metrics_collection": False},
+        _system_config=None if head else {"enable_metrics_collection": False},  # type: ignore[dict-item]
     )
     try:
         yield QuietNode(parameters, head=head is None, shutdown_at_exit=False, spawn_reaper=True)

@@ -60,10 +60,10 @@ class Team:
                 self._store = distributed.FileStore(leader, -1)
             elif rank > 0:
                 self._store = distributed.TCPStore(*leader, size, False, _JOIN_TIME, use_libuv=False)
-            options = distributed.ProcessGroupGloo._Options()
+            options = distributed.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
             options._devices = [distributed.ProcessGroupGloo.create_device(hostname=_own_ip_towards(leader))]
             options._timeout = _JOIN_TIME
-            self._group = distributed.ProcessGroupGloo(self._store, rank, size, options)  # type: ignore[call-overload]
+            self._group = distributed.ProcessGroupGloo(self._store, rank, size, options)
         self._options = distributed.AllreduceOptions()
         self._options.timeout = timedelta(seconds=timeout)
 

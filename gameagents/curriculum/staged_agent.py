@@ -80,9 +80,9 @@ class _StagedPlayer(Player):
         views = [view for player in self._players if (view := player.assess(actions)) is not None]
         if len(views) < len(self._players):
             return None
-        log_probs, best, probabilities, _ = zip(*views, strict=True)
+        log_probs, best, probabilities = map(self._of_chosen, list(zip(*views, strict=True))[:3])
         # The critics were trained on other games, so none knows what an episode of this agent is worth.
-        return Assessment(*map(self._of_chosen, (log_probs, best, probabilities)), value=None)  # type: ignore[misc,call-arg]
+        return Assessment(log_probs, best, probabilities, value=None)
 
     def roles(self) -> Arrays:
         inner = self._of_chosen([player.roles() for player in self._players])

@@ -126,7 +126,7 @@ class _Totals:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._sha256 = sha256_of(agent.weights())
-        self._learner = agent.config.values[agent.config.learner.name]
+        self._learner = agent.config.values[agent.config.inner_learner.name]
         self._sums: dict[str, float] = defaultdict(float)
         self._heads: dict[str, dict[str, float]] = {
             name: defaultdict(float) for name in agent.interface.action.heads

@@ -138,7 +138,8 @@ class Federated(Algorithm):
         """A client that is lost gives no answer, and is replaced by one that starts anew."""
         for index, own in arguments.items():
             self._clients[index].send(method, *own)
-        answers, errors = {}, []
+        answers: dict[int, Any] = {}
+        errors: list[Exception] = []
         for index in arguments:
             try:
                 answers[index] = self._clients[index].receive(self.context.config.env.timeout_seconds)

@@ -81,7 +81,7 @@ def export(agent: Agent, out: str | os.PathLike[str]) -> float:
     """
     path = Path(out).expanduser()
     if not isinstance(agent, PolicyAgent):
-        raise InputError(f"{agent.name} is not a neural network, so it cannot be exported")
+        raise InputError(f"{agent.name} is not one neural network, so it cannot be exported")
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path}: the name must end in .onnx")
     require_folder(path)

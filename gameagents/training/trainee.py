@@ -43,7 +43,7 @@ class Trainee:
         if team is not None and not getattr(build, "works_in_teams", False):
             raise InputError(
                 f"run.learners: {config.learner.name} cannot average its gradients with other learners. "
-                "a2c and ppo can."
+                "a2c, ppo and hippo can."
             )
         with ExitStack() as self._resources:
             context = Context(agent, config, self.games, hosts, team)

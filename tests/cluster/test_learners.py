@@ -110,7 +110,7 @@ def test_a_member_that_leaves_wakes_all_the_others(monkeypatch, on_one_machine):
     assert together(3, work) == [False, None, False]
 
 
-@pytest.mark.parametrize("learner", ["acktr", "trpo", "vpg", "dqn", "hippo"])
+@pytest.mark.parametrize("learner", ["acktr", "trpo", "vpg", "dqn"])
 def test_a_learner_that_cannot_average_is_refused(train, learner):
     with pytest.raises(InputError, match=f"run.learners: {learner} cannot average"):
         train("counter", {"run.learners": 2}, learner=learner)

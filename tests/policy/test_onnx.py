@@ -74,4 +74,4 @@ def test_a_file_that_differs_from_torch_is_not_written(train, cli, toys, monkeyp
 
 def test_a_baseline_cannot_be_exported(cli):
     result = cli("export", "random", "--game", "2048", "--out", "agent.onnx")
-    assert result.status == 2 and "not a neural network" in result.err
+    assert result.status == 2 and "not one neural network" in result.err
