@@ -13,7 +13,6 @@ STEPS, EPISODES = 600_000, 32
 SEEDS = (1, 2, 3)  # the configs were tuned on seed 0
 ROWS = {
     "flat": "configs/sc2/BuildMarines.gin",
-    "flat-long": "configs/sc2/curriculum/learner.gin",
     "shared": "configs/sc2/curriculum/BuildMarines.gin",
     "separate": "configs/sc2/curriculum/BuildMarines-separate.gin",
 }

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.base import NotFinite
@@ -25,6 +26,48 @@ _DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "adamw": {"eps": 1e-5, "fused": True},
     "rmsprop": {"eps": 1e-5},
 }
+
+
+class _TorchRule:
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        self._optimizer = optimizer
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return next(iter(self._optimizer.state.values()), {})
+
+    def step(self, learning_rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = learning_rate
+        self._optimizer.step()
+
+    def load(self, state: dict[str, Any]) -> None:
+        groups = self._optimizer.state_dict()["param_groups"]
+        self._optimizer.load_state_dict({"state": {0: state} if state else {}, "param_groups": groups})
+
+
+class _DefaultAdam:
+    """torch's Adam without its class, which imports torch's compiler and so doubles a run's start-up time."""
+
+    def __init__(self, weights: Tensor, gradient: Tensor) -> None:
+        self._weights, self._gradient = weights, gradient
+        self.state: dict[str, Any] = {}
+
+    def step(self, learning_rate: float) -> None:
+        if not self.state:
+            moments = {name: torch.zeros_like(self._weights) for name in ("exp_avg", "exp_avg_sq")}
+            self.state = {"step": self._weights.new_zeros(()), **moments}
+        mean, square, steps = ([self.state[name]] for name in ("exp_avg", "exp_avg_sq", "step"))
+        usual: dict[str, Any] = {
+            "beta1": 0.9,
+            "beta2": 0.999,
+            "weight_decay": 0.0,
+            **_DEFAULT_OPTIONS["adam"],
+        }
+        tensors = [self._weights], [self._gradient], mean, square, [], steps
+        adam(*tensors, lr=learning_rate, amsgrad=False, maximize=False, **usual)  # type: ignore[arg-type]
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.state = {name: value.to(self._weights, copy=True) for name, value in state.items()}
 
 
 class Optimizer:
@@ -57,8 +100,14 @@ class Optimizer:
         ):
             parameter.data = weight.copy_(parameter.detach())
             parameter.grad = gradient
+        self._rule: _TorchRule | _DefaultAdam
         try:
-            self._optimizer = kind([self._weights], **{**_DEFAULT_OPTIONS.get(name.lower(), {}), **options})
+            if kind is torch.optim.Adam and not options:
+                self._rule = _DefaultAdam(self._weights, self._gradient)
+            else:
+                self._rule = _TorchRule(
+                    kind([self._weights], **{**_DEFAULT_OPTIONS.get(name.lower(), {}), **options})
+                )
         except (ValueError, TypeError, RuntimeError, IndexError) as error:
             raise InputError(f"{section}.optimizer_options: {error}") from None
 
@@ -67,8 +116,7 @@ class Optimizer:
         norm = self._gradient.dot(self._gradient).sqrt()
         if self._max_grad_norm is not None:
             self._gradient.div_(norm.div(self._max_grad_norm).clamp_(min=1))
-        self._optimizer.param_groups[0]["lr"] = learning_rate
-        self._optimizer.step()
+        self._rule.step(learning_rate)
         self.discard_gradients()
         return norm
 
@@ -84,15 +132,16 @@ class Optimizer:
         """Moments are stored weight by weight, so that files do not depend on the order in memory."""
         return {
             key: self._views(value) if getattr(value, "shape", None) == self._weights.shape else value
-            for key, value in self._optimizer.state.get(self._weights, {}).items()
+            for key, value in self._rule.state.items()
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        state = {
-            key: self._flattened(value) if isinstance(value, list) else value for key, value in state.items()
-        }
-        groups = self._optimizer.state_dict()["param_groups"]
-        self._optimizer.load_state_dict({"state": {0: state} if state else {}, "param_groups": groups})
+        self._rule.load(
+            {
+                key: self._flattened(value) if isinstance(value, list) else value
+                for key, value in state.items()
+            }
+        )
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         starts = itertools.accumulate(map(_room, self._parameters), initial=0)

@@ -1,3 +1,4 @@
+import contextlib
 import importlib.util
 import ipaddress
 import logging
@@ -19,7 +20,9 @@ FEDERATED = {"federated.clients": 2, "federated.local_updates": 1, "federated.le
 
 
 def actors(node):
-    return [process for process in node.family() if process.name().startswith("ray::_Actor")]
+    own = {process.pid for process in node.family()}
+    listed = psutil.process_iter(["name"])  # which passes over those that end meanwhile
+    return [item for item in listed if item.pid in own and item.info["name"].startswith("ray::_Actor")]
 
 
 @pytest.fixture
@@ -89,11 +92,13 @@ def test_the_run_goes_on_when_a_node_is_killed_with_a_worker_and_a_learner_on_it
 
 
 def test_a_node_listens_only_on_loopback_and_runs_no_dashboard(head):
-    family = head.family()
-    addresses = [link.laddr.ip for process in family for link in process.net_connections()]
+    addresses, commands = [], []
+    for process in head.family():
+        with contextlib.suppress(psutil.NoSuchProcess):  # an actor of the test before
+            addresses += [link.laddr.ip for link in process.net_connections()]
+            commands.append(" ".join(process.cmdline()))
     ips = [ipaddress.ip_address(address.removeprefix("::ffff:")) for address in addresses]
     assert len(ips) > 3 and all(ip.is_loopback for ip in ips)
-    commands = [" ".join(process.cmdline()) for process in family]
     assert any("gcs_server" in command for command in commands)
     assert not any("dashboard.py" in command or "monitor.py" in command for command in commands)
 
