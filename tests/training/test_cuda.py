@@ -1,4 +1,4 @@
-"""These need a GPU, and are skipped without one. The other tests use it too, where there is one."""
+"""These need a GPU, and are skipped without one."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import torch
 
 import gameagents
 import toy_games
+from gameagents.evaluation.matches import weights_sha256
 from gameagents.learners.rollout import Collector
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -13,6 +14,11 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a C
 SMALL = {"learner.rollout_steps": 8, "learner.random_steps": 16, "learner.batch_size": 8}
 STAGES = [{"@": "stage", "acts_when": "step < 1", "settings": {"run.steps": 48}}, {"@": "stage"}]
 SIMULATED = {"sc2.backend": "sim", "sc2.max_loops": 80, "ppo.rollout_steps": 8}
+
+
+@pytest.fixture
+def hidden_gpu():
+    """Here it is not."""
 
 
 @pytest.mark.parametrize(
@@ -32,11 +38,12 @@ SIMULATED = {"sc2.backend": "sim", "sc2.max_loops": 80, "ppo.rollout_steps": 8}
     ids=str,
 )
 def test_a_run_on_cuda_resumes_there_and_on_the_cpu_and_plays_on_both(train, settings):
-    path = train("errands", SMALL | settings, device="cuda").path
-    for steps, device in ((128, "cuda"), (192, "cpu"), (256, "cuda")):
-        run = gameagents.resume(path, steps=steps, device=device, plugins=[toy_games], progress=False)
+    run = train("errands", SMALL | settings, device="cuda")
+    for device in ("cuda", "cpu", "cuda"):
+        steps = run.steps + 64
+        run = gameagents.resume(run, steps=steps, device=device, plugins=[toy_games], progress=False)
         assert run.steps >= steps
-    agent = gameagents.load(path, plugins=[toy_games])
+    agent = gameagents.load(run, plugins=[toy_games])
     for device in ("cpu", "cuda"):
         assert gameagents.evaluate(agent, 2, device=device).lengths == [3, 3]
 
@@ -64,10 +71,10 @@ def test_an_update_never_waits_for_the_device(session, model):
     opened = session("sc2/DefeatRoaches", SIMULATED, model=model, num_envs=4, device="cuda")
     opened.advance()
     rollout = Collector(opened.agent, opened.games()).collect(8)
-    before = opened.agent.weights()
+    before = weights_sha256(opened.agent)
     torch.cuda.set_sync_debug_mode("error")
     try:
         opened.learner.learn(rollout)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert any(not np.array_equal(array, before[name]) for name, array in opened.agent.weights().items())
+    assert weights_sha256(opened.agent) != before
