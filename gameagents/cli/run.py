@@ -62,7 +62,7 @@ def command(
         )
 
     score = (
-        "no episode has ended"
+        "no training return to show"
         if run.mean_return is None
         else f"recent training return {run.mean_return:,.2f}"
     )

@@ -42,6 +42,11 @@ class Course:
         self._enter(0, 0.0)
 
     @property
+    def config(self) -> Config:
+        """That of the present stage."""
+        return self._configs[self._index]
+
+    @property
     def in_last_stage(self) -> bool:
         return self._index == len(self._stages) - 1
 
@@ -66,10 +71,11 @@ class Course:
     def count(self, advance: Advance, seconds: float) -> None:
         self._tally.add(advance, seconds)
 
-    def describe(self) -> str:
-        own = self._configs[self._index]
-        game = labelled(own.game.name, own.launch.backend)
-        return f"stage {self._index + 1} of {len(self._stages)}, on {game}"
+    def describe(self, number: int | None = None) -> str:
+        """A stage, counted from 1; by default the present one."""
+        number = number or self._index + 1
+        own = self._configs[number - 1]
+        return f"stage {number} of {len(self._stages)}, on {labelled(own.game.name, own.launch.backend)}"
 
     def outline(self) -> list[dict[str, Any]]:
         return [
@@ -83,7 +89,7 @@ class Course:
             "begun_at": self._begun_at,
             "tally": self._tally.get_state(),
             "learner_has_finished": self._learner_has_finished,
-            "game_version": self._configs[self._index].game.version,
+            "game_version": self.config.game.version,
         }
         return {"course": course, **({} if self._trainee is None else self._trainee.get_state(with_games))}
 
@@ -93,7 +99,7 @@ class Course:
         self._tally.set_state(course["tally"])
         self._learner_has_finished = course["learner_has_finished"]
         if "learner" in state:
-            same_game = course["game_version"] == self._configs[self._index].game.version
+            same_game = course["game_version"] == self.config.game.version
             self._open().set_state(state if same_game else {**state, "games": None}, steps)
 
     def close(self) -> None:
@@ -111,9 +117,10 @@ class Course:
 
     def _open(self) -> Trainee:
         if self._trainee is None:
-            own = self._configs[self._index]
-            with own.located():
-                self._trainee = start_trainee(own, self._agents[self._index], self._hosts, self._index)
+            with self.config.located():
+                self._trainee = start_trainee(
+                    self.config, self._agents[self._index], self._hosts, self._index
+                )
         return self._trainee
 
     def _go_on(self, progress: float) -> None:

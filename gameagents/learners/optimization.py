@@ -63,8 +63,8 @@ class _DefaultAdam:
             "weight_decay": 0.0,
             **_DEFAULT_OPTIONS["adam"],
         }
-        tensors = [self._weights], [self._gradient], mean, square, [], steps
-        adam(*tensors, lr=learning_rate, amsgrad=False, maximize=False, **usual)  # type: ignore[arg-type]
+        tensors: Any = [self._weights], [self._gradient], mean, square, [], steps
+        adam(*tensors, lr=learning_rate, amsgrad=False, maximize=False, **usual)
 
     def load(self, state: dict[str, Any]) -> None:
         self.state = {name: value.to(self._weights, copy=True) for name, value in state.items()}

@@ -1,6 +1,7 @@
 """Shows a run's progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import datetime
+from collections.abc import Callable
 from typing import Self
 
 from rich.console import Console
@@ -13,7 +14,8 @@ _LINE_SECONDS = 10.0
 
 
 class ProgressDisplay:
-    def __init__(self, title: str, first: Status) -> None:
+    def __init__(self, title: str, first: Status, describe_stage: Callable[[int], str] | None = None) -> None:
+        self._describe_stage, self._stage = describe_stage, 0
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._console.print(title)
         self._first = self._shown = self._latest = first
@@ -39,6 +41,9 @@ class ProgressDisplay:
 
     def __call__(self, status: Status) -> None:
         self._latest = status
+        if self._describe_stage is not None and status.metrics["stage"] != self._stage:
+            self._stage = int(status.metrics["stage"])
+            self._console.print(f"Now in {self._describe_stage(self._stage)}")
         interval = _REDRAW_SECONDS if self._console.is_interactive else _LINE_SECONDS
         if self._shown is self._first or status.seconds - self._shown.seconds >= interval:
             self._show(status)

@@ -52,7 +52,7 @@ class Run:
     episodes: int
     seconds: float
     mean_return: float | None
-    """Of the latest training episodes. `evaluate` gives the score to report."""
+    """Of the latest training episodes, if they were of `game`. `evaluate` gives the score to report."""
     stop_reason: str
     """"steps", "minutes", "episodes", "target_return", "callback", "learner" or "curriculum"."""
     agent: Agent = field(repr=False)
@@ -221,7 +221,8 @@ def _carry_out(
                 f"on {labelled(config.game.name, backend)}, "
                 f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
             )
-            callbacks = [*callbacks, display.enter_context(ProgressDisplay(title, tally.status({})))]
+            shown = ProgressDisplay(title, tally.status({}), session.course and session.course.describe)
+            callbacks = [*callbacks, display.enter_context(shown)]
         try:
             reason = Loop(session, folder, callbacks).run(signals)
         except BaseException as error:
@@ -243,7 +244,7 @@ def _carry_out(
         config.game.name,
         backend,
         *counts,
-        tally.mean_return,
+        session.own_return,
         reason,
         session.agent,
         dict(tally.totals),

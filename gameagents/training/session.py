@@ -8,7 +8,7 @@ import numpy as np
 
 from gameagents.cluster.hosts import open_hosts
 from gameagents.config.resolution import Config
-from gameagents.config.scoping import pin_scopes, stage_configs
+from gameagents.config.scoping import client_configs, pin_scopes, stage_configs
 from gameagents.config.sections import MAX_WORKERS
 from gameagents.curriculum.course import Course
 from gameagents.devices import (
@@ -103,6 +103,17 @@ class Session:
     def ended_stage(self) -> int | None:
         """The number of the curriculum's stage, if it has just ended and another follows."""
         return None if self.course is None else self.course.ended_stage
+
+    @property
+    def own_return(self) -> float | None:
+        """The running mean, unless a stage or client plays another game or back end than the run's."""
+        present = self.config if self.course is None else self.course.config
+        played = {(own.game.name, own.launch.backend) for own in client_configs(present) or [present]}
+        return (
+            self.tally.mean_return
+            if played == {(self.config.game.name, self.config.launch.backend)}
+            else None
+        )
 
     def record(self, folder: Path, episodes: int) -> None:
         """Play from the same starts each time, in games of their own, so that training is not affected."""

@@ -138,6 +138,7 @@ def test_a_run_that_stops_early_says_so_and_the_report_lists_the_stages(cli, toy
     options = ["--game", "counter", "--gin", "course.gin", "--bind", "run.num_envs=2", *toys]
     result = cli("run", *options, "--steps", 32, "--out", "run")
     assert "before the curriculum's last stage, in stage 2 of 3, on uneven" in result.err
+    assert "Now in stage 2 of 3, on uneven" in result.err and "no training return" in result.out
     assert cli("report", "run", "--episodes", 2, "--out", "page.html", *toys).status == 0
     page = Path("page.html").read_text()
     assert "1. &lt;b&gt;<td>counter" in page and "not reached" in page and page.count('class="change') == 2
