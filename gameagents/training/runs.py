@@ -221,7 +221,8 @@ def _carry_out(
                 f"on {labelled(config.game.name, backend)}, "
                 f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
             )
-            shown = ProgressDisplay(title, tally.status({}), session.course and session.course.describe)
+            describe_stage = None if session.course is None else session.course.describe
+            shown = ProgressDisplay(title, tally.status({}), describe_stage)
             callbacks = [*callbacks, display.enter_context(shown)]
         try:
             reason = Loop(session, folder, callbacks).run(signals)
