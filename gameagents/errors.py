@@ -1,7 +1,8 @@
 """The failures that are shown to users as one message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 __all__ = ["GameCrashed", "InputError", "RunError", "unknown_name"]
 
@@ -19,6 +20,15 @@ class GameCrashed(RunError):
 
     The core replaces the environment, a bounded number of times, and drops the unfinished episode.
     """
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """Put a setting, file or line before the message of any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

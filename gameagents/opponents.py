@@ -8,7 +8,7 @@ import torch
 from gameagents.agents import Agent
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays, Interface
-from gameagents.errors import InputError
+from gameagents.errors import blamed_on
 from gameagents.policy.building import build_agent
 from gameagents.storage.agents import BASELINES, check_fit, open_agent
 
@@ -17,14 +17,11 @@ SELF = "self"
 
 def fixed_opponent(name: str, config: Config, interface: Interface) -> Agent:
     """'random', 'scripted', or a saved agent."""
-    with config.located():
-        try:
-            if name in BASELINES:
-                return BASELINES[name](interface, config)
-            agent = open_agent(name, config.registry, config.game.name)
-            check_fit(agent, interface, config.game.name)
-        except InputError as error:
-            raise InputError(f"opponent.player: {error}") from None
+    with config.located(), blamed_on("opponent.player"):
+        if name in BASELINES:
+            return BASELINES[name](interface, config)
+        agent = open_agent(name, config.registry, config.game.name)
+        check_fit(agent, interface, config.game.name)
     return agent
 
 

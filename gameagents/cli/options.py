@@ -30,6 +30,7 @@ bind = click.option(
     "--bind", "bindings", multiple=True, metavar="'name.param=value'", help="Set one gin parameter."
 )
 game = click.option("--game", metavar="ID", help="The game; see `gameagents list`.")
+games = click.option("--game", "games", multiple=True, metavar="ID", help="The game; see `gameagents list`.")
 plugin = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a local plugin file."
 )

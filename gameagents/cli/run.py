@@ -14,7 +14,7 @@ from gameagents.federated.traffic import describe_traffic
 @click.command()
 @click.option("--gin", multiple=True, metavar="FILE", help="A config file. Later ones override earlier ones.")
 @options.bind
-@click.option("--game", "games", multiple=True, metavar="ID", help="The game; see `gameagents list`.")
+@options.games
 @options.plugin
 @click.option("--out", metavar="DIR", help="The run folder. By default a new one under runs/.")
 @click.option("--resume", metavar="DIR", help="Go on with this run.")

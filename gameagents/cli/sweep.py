@@ -18,7 +18,7 @@ _TRIALS_SHOWN = 10
 @click.command()
 @click.option("--gin", multiple=True, metavar="FILE", help="A config file. One of them sets sweep.space.")
 @options.bind
-@click.option("--game", "games", multiple=True, metavar="ID", help="The game; see `gameagents list`.")
+@options.games
 @options.plugin
 @click.option("--out", metavar="DIR", help="The sweep's folder. By default a new one under runs/.")
 @click.option("--resume", metavar="DIR", help="Go on with this sweep.")

@@ -10,7 +10,7 @@ from gameagents.config.resolution import Config
 from gameagents.config.scoping import stages_of
 from gameagents.curriculum.conditions import Condition, read_condition
 from gameagents.envs.interface import Arrays, Interface
-from gameagents.errors import InputError
+from gameagents.errors import InputError, blamed_on
 
 if TYPE_CHECKING:
     import torch
@@ -35,12 +35,8 @@ class StagedAgent(Agent):
             )
         for index, stage in enumerate(stages):
             if stage.acts_when is not None:
-                try:
+                with blamed_on(f"curriculum.stages: acts_when of stage {stage.name!r}"):
                     self.conditions[index] = read_condition(stage.acts_when, interface.observation)
-                except InputError as error:
-                    raise InputError(
-                        f"curriculum.stages: acts_when of stage {stage.name!r}: {error}"
-                    ) from None
 
     def player(self, games: int, greedy: bool = False) -> Player:
         return _StagedPlayer(self, games, greedy)

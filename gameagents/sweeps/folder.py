@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from gameagents.config.schema import convert, parameters
-from gameagents.errors import InputError
+from gameagents.errors import InputError, blamed_on
 from gameagents.storage.checkpoints import malformed_as_input_error
 from gameagents.storage.files import check_format, strict_json, write_atomically, write_errors
 from gameagents.storage.run_folder import RunFolder
-from gameagents.sweeps.settings import blamed_on
 from gameagents.sweeps.trials import Trial
 
 FORMAT = 1

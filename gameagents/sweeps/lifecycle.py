@@ -11,7 +11,7 @@ from gameagents.config.job import layer, read_settings
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError
+from gameagents.errors import InputError, blamed_on
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import malformed_as_input_error
 from gameagents.storage.run_folder import RunFolder
@@ -21,7 +21,6 @@ from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.results import require_a_score, summary, write_best
 from gameagents.sweeps.scheduler import Scheduler
 from gameagents.sweeps.search import check_point
-from gameagents.sweeps.settings import blamed_on
 from gameagents.training.signals import DeferredSignals, Interrupted
 
 _MAY_CHANGE = ("sweep.trials", "sweep.parallel", "cluster.address")

@@ -9,10 +9,10 @@ from gameagents.config.bindings import Binding
 from gameagents.config.job import BUDGETS
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import pin_scopes, scoped_configs
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.registry import Registry
 from gameagents.sweeps.gin_text import lines_of, name_of
-from gameagents.sweeps.settings import SECTION, blamed_on, macro_reader, read_sweep_settings
+from gameagents.sweeps.settings import SECTION, macro_reader, read_sweep_settings
 from gameagents.sweeps.space import Choices, Dimension, Interval, Point, bind, read_dimension
 
 _FIXED = {

@@ -1,14 +1,13 @@
 """The `sweep.` lines of a config. docs/sweeps.md explains each."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 from gameagents.config.bindings import Binding, Macro
 from gameagents.config.schema import convert, parameters
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.limits import Fraction, Natural, Range
 from gameagents.sweeps.gin_text import name_of
 
@@ -33,14 +32,6 @@ class SweepSettings:
     def marks(self) -> tuple[float, ...]:
         """The shares of its budget after which a run is scored."""
         return (*self.prune_at, 1.0)
-
-
-@contextmanager
-def blamed_on(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def macro_reader(bindings: Sequence[Binding]) -> Callable[[Any], Any]:

@@ -11,10 +11,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from gameagents.config.bindings import Binding
 from gameagents.config.schema import REQUIRED, convert, parameters
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.limits import Positive
 from gameagents.sweeps.gin_text import literal
-from gameagents.sweeps.settings import blamed_on
 
 MAX_CHOICES = 200
 Point = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from gameagents.agents import Agent
 from gameagents.config.resolution import Config
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.storage.agents import find_agent, load_weights
 from gameagents.storage.checkpoints import read_checkpoint
 
@@ -26,12 +26,10 @@ def start_from_saved_agent(agent: Agent, config: Config, load: bool, stage: str 
     if start.freeze and len(chosen) == len(names):
         raise InputError("start.freeze would leave nothing to train. Choose a start.part.")
     if load:
-        try:
+        with blamed_on("start.agent"):
             path = find_agent(start.agent, config.registry)
             saved = read_checkpoint(path).weights
             of_stage = {name.removeprefix(stage): saved[name] for name in saved if name.startswith(stage)}
             load_weights(agent, of_stage or saved, path, prefix)
-        except InputError as error:
-            raise InputError(f"start.agent: {error}") from None
     if start.freeze:
         agent.freeze(chosen)
