@@ -105,10 +105,12 @@ def ready(hosts: Sequence[Host], timeout: float) -> list[Host]:
             return lost
         left = max(0.0, deadline - time.monotonic())
         answered = wait([host.connection for host in hosts if host.connection], min(left, _WATCH_SECONDS))
-        if answered or left <= _WATCH_SECONDS:
+        if answered:
             return [host for host in hosts if host.connection in answered]
         for host in hosts:
             host.look_for()
+        if left <= _WATCH_SECONDS:
+            return []
 
 
 def start_tethered(module: str, **environment: str) -> "subprocess.Popen[bytes]":
