@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 INSTALLED := .venv/installed
 
-.PHONY: run install test lint
+.PHONY: run install test test-lowest lint
 
 run: $(INSTALLED)
 	$(BIN)/gameagents run --gin configs/sc2.gin $(ARGS)
@@ -11,6 +12,14 @@ install: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# With the oldest version of each library that pyproject.toml allows. pip installs torch, as it may know of a CPU build.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --no-compile uv torch==2.13.0
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,onnx,ray,sweep]'
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) hypothesis playwright pytest pytest-xdist
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 2 $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,8 @@
 """Train agents on games with structured actions."""
 
+from gameagents import startup  # noqa: F401 - for its effect, before anything slow is imported
+
+# isort: split
 import importlib
 from typing import TYPE_CHECKING, Any
 

@@ -156,6 +156,8 @@ class RecallScript:
 class Faulty(Counter):
     """Fails in the given way at its `at`th step. With `once`, a file, only the first to get there does."""
 
+    observation_space = spaces.Box(0, 5, (1,))  # so that no random play for calibration meets the fault
+
     def __init__(self, fault: str = "none", at: int = 3, once: str | None = None, delay: float = 0.0):
         super().__init__()
         self.fault, self.at, self.once, self.delay, self.steps = fault, at, once, delay, 0

@@ -130,7 +130,7 @@ class _LocalHost(Host):
     def _start(self, orders: dict[str, Any]) -> None:
         self._process = start_tethered("gameagents.cluster.worker", OMP_NUM_THREADS="1")
         assert self._process.stdin is not None
-        pickle.dump(orders, self._process.stdin)
+        pickle.dump({**orders, "parent": os.getpid()}, self._process.stdin)
         self._process.stdin.flush()
 
     def _connect(self, key: bytes) -> Connection:

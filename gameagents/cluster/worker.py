@@ -48,8 +48,13 @@ class _Notices(logging.Handler):
         self.messages.append(record.getMessage())
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _end_with_parent(parent: int) -> None:
+    # On Windows, a thread that waits for standard input blocks the import of scipy (numpy's issue 24290).
+    if sys.platform == "win32":
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+    else:
+        os.read(sys.stdin.fileno(), 1)
     kill_family(os.getpid())
 
 
@@ -78,7 +83,7 @@ def serve(connection: Connection, orders: dict[str, Any]) -> None:
 def main() -> None:
     orders = pickle.load(sys.stdin.buffer)
     sys.path[:] = orders["path"]
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=[orders["parent"]], daemon=True).start()
     with Listener(authkey=orders["key"]) as listener:
         print(f"\n{orders['key'].hex()} {listener.address}", flush=True)
         # What games print must not end up in the parent's JSON.

@@ -64,6 +64,14 @@ class Config:
         expander.refuse_unused()
         self.env: EnvSettings = self.section("env")
 
+    def reads(self, binding: Binding) -> bool:
+        """False for a setting of a game, model, learner or reference that this config has not chosen."""
+        chosen = {"learner": self.inner_learner.name, "model": self.model.name}
+        section = chosen.get(binding.section, binding.section)
+        if section in PARTS:
+            return repr({PART_KEY: section})[1:-1] in repr(self.values)
+        return section in self.values and binding.parameter in self._schema(section)
+
     def changed(self, bindings: Iterable[Binding]) -> "Config":
         return Config([*from_mapping(self.values, "the stored config"), *bindings], self.registry)
 

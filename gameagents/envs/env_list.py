@@ -11,6 +11,7 @@ import numpy as np
 from gameagents.envs.batch import Batch, Outcome, RestartBudget, Seeds, State, blank_observations, put
 from gameagents.envs.checks import one_reward
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.masks import MASK_KEYS
 from gameagents.envs.spaces import attribute
 from gameagents.errors import GameCrashed, game_fault
 from gameagents.seeds import derive_seed
@@ -45,6 +46,7 @@ class EnvList(Batch):
         self._make = make
         self._first_index = first_index
         self._restarts = RestartBudget(max_restarts)
+        self._has_warned = False
         self._slots: list[_Slot] = []
         try:
             for _ in range(size):
@@ -136,17 +138,34 @@ class EnvList(Batch):
         else:
             slot.start, slot.last_seed = {"seed": seed}, seed
         observation, info = slot.env.reset(seed=seed)
-        slot.latest = observation, self.interface.outside_mask(slot.env, info)
+        slot.latest = observation, self._mask(slot, info, ended=False)
         slot.actions, slot.needs_seed = [], False
 
     def _step_slot(self, slot: _Slot, action: Any) -> tuple[Any, bool, bool]:
         observation, reward, terminated, truncated, info = slot.env.step(action)
-        slot.latest = observation, self.interface.outside_mask(slot.env, info)
+        slot.latest = observation, self._mask(slot, info, ended=terminated or truncated)
         if slot.actions is not None and len(slot.actions) < _MAX_REPEATED_STEPS:
             slot.actions.append(action)
         else:
             slot.actions = None
         return one_reward(reward), terminated, truncated
+
+    def _mask(self, slot: _Slot, info: dict[str, Any], ended: bool) -> Any:
+        mask = self.interface.outside_mask(slot.env, info)
+        if not (ended or self._has_warned) and (doubt := self._doubt_about(mask, info)):
+            self._has_warned = True
+            _log.warning(doubt)
+        return mask
+
+    def _doubt_about(self, mask: Any, info: dict[str, Any]) -> str | None:
+        if mask is None and self.interface.mask_is_outside:
+            return "The game has left its mask out at a step, so every action counts as legal there."
+        if not self.interface.mask_shapes and info and not info.keys().isdisjoint(MASK_KEYS):
+            return (
+                "The mask in the game's info is not used. It must be in the info of reset() too, and "
+                "a game that declares an action_spec must put it in the observation."
+            )
+        return None
 
     def _restore(self, slot: _Slot, saved: State) -> bool:
         self._reset_slot(slot, saved["last_seed"])

@@ -1,6 +1,7 @@
 """Translates between a game's own observations and actions, and the core's named arrays."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +32,7 @@ Arrays = dict[str, np.ndarray]
 
 # torch has few operations on these types.
 _WIDER_TYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -70,6 +72,8 @@ class Interface:
             for leaf in leaves(observation_space, "observation")
             if leaf.name not in action.masks.values() and leaf.path[:1] != (source,)
         }
+        if not action.masks and (unused := [name for name in observation if name in MASK_KEYS]):
+            _log.warning(f"The observation {unused[0]!r} masks nothing, as no head names it as its mask.")
         if declared:
             raise InputError(f"observation_spec names {sorted(declared)}, which the observation space lacks")
         interface = cls(observation_space, action_space, observation, action, source)

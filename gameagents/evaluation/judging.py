@@ -24,6 +24,7 @@ from gameagents.replays.importing import import_replay
 from gameagents.specs import Categorical, Head, Point, Real
 from gameagents.storage.checkpoints import sha256_of
 from gameagents.storage.replay_file import SUFFIX, Replay, Steps, find_replays
+from gameagents.training.schedules import rate_at
 
 _WORST_MOMENTS = 10
 _REAL_TOLERANCE = 1e-4
@@ -126,7 +127,7 @@ class _Totals:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._sha256 = sha256_of(agent.weights())
-        self._learner = agent.config.values[agent.config.inner_learner.name]
+        self._learner = agent.config.settings(agent.config.inner_learner.name)
         self._sums: dict[str, float] = defaultdict(float)
         self._heads: dict[str, dict[str, float]] = {
             name: defaultdict(float) for name in agent.interface.action.heads
@@ -155,8 +156,9 @@ class _Totals:
             )
             realised = follower.final_value(adapted.final_observation) if goes_on else 0.0
             clip = self._learner.get("reward_clip") or math.inf
+            discount = rate_at(self._learner["discount"], 1.0)
             for reward, value in zip(reversed(rewards), reversed(values), strict=True):
-                realised = min(max(reward, -clip), clip) + self._learner["discount"] * realised
+                realised = min(max(reward, -clip), clip) + discount * realised
                 self._sums["squared_error"] += (value - realised) ** 2
             self._counts["values"] += len(values)
 

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 import torch
 from torch import Tensor, nn
 
-from gameagents.envs.batch import blank_observations
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, value_loss
@@ -22,7 +21,7 @@ from gameagents.learners.rollout import Collector, Rollout, Samples
 from gameagents.limits import Count, Fraction, Positive, Range
 from gameagents.policy.agent import PolicyAgent
 from gameagents.policy.policy import Policy, Tensors
-from gameagents.training.schedules import Rate, rate_at
+from gameagents.training.schedules import Rate, Schedule, rate_at
 
 RolloutSteps = Annotated[int, Range(1, 100_000)]
 
@@ -34,7 +33,7 @@ class ActorCritic(Algorithm):
     context: Context
     _: KW_ONLY
     rollout_steps: RolloutSteps = 32
-    discount: Fraction = 0.99
+    discount: Fraction | Schedule = 0.99
     returns: Literal["gae", "n_step"] = "gae"
     gae_lambda: Fraction = 0.95
     n_steps: Count | None = None
@@ -62,6 +61,8 @@ class ActorCritic(Algorithm):
             raise InputError(f"{section}.critic_learning_rate needs network.critic = 'separate'")
         if self.n_steps is not None and self.returns != "n_step":
             raise InputError(f"{section}.n_steps needs {section}.returns = 'n_step'")
+        if max(rate_at(self.discount, percent / 100) for percent in range(101)) > 1:
+            raise InputError(f"{section}.discount must stay at or below 1")
         self._optimizers = {
             prefix: Optimizer(group, self.optimizer, self.optimizer_options, self.max_grad_norm, section)
             for prefix, group in self.weight_groups().items()
@@ -188,20 +189,19 @@ class ActorCritic(Algorithm):
             next_value = next_value * ~rollout.truncated
         # A step that did not take place gets an error of 0, so those before it bootstrap from its state.
         reward = torch.where(rollout.valid, reward, rollout.value)
-        arguments = reward, rollout.value, next_value, rollout.goes_on, self.discount
+        arguments = reward, rollout.value, next_value, rollout.goes_on, rate_at(self.discount, self.progress)
         if self.returns == "gae":
             return generalized_advantages(*arguments, self.gae_lambda)
         return n_step_advantages(*arguments, self.n_steps or len(reward))
 
     def _refuse_rollouts_too_large(self, section: str) -> None:
-        """Inputs are held twice as they are stacked. What packed ones take is not known beforehand."""
-        if self._packs_rollouts and hasattr(self.network.actor.trunk, "pack"):
-            return
-        inputs, _ = self.agent.perceive(
-            self.agent.tensors(blank_observations(self.agent.interface, 1)), self.agent.blank_memory(1)
+        """Inputs are held twice as they are stacked. Packed ones are reckoned from the first step's."""
+        agent, games = self.agent, self._games
+        inputs, _ = agent.perceive(
+            agent.tensors(games.observation), agent.blank_memory(games.batch.size), pack=self._packs_rollouts
         )
-        steps = self._length * self._games.batch.size
-        needed, available = 2 * steps * sum(tensor.nbytes for tensor in inputs.values()), machine_bytes()
+        steps, available = self._length * games.batch.size, machine_bytes()
+        needed = 2 * self._length * sum(tensor.nbytes for tensor in inputs.values())
         if needed > available:
             raise InputError(
                 f"{section}.rollout_steps: a rollout of {steps:,} steps takes {needed / 1e9:,.1f} GB, and "

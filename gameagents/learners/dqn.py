@@ -1,6 +1,7 @@
 """Deep Q-learning: double, dueling and n-step, from uniform or prioritised replay."""
 
 import copy
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -22,7 +23,7 @@ from gameagents.learners.parameter_noise import ParameterNoise
 from gameagents.limits import Count, Fraction, Natural, Positive, Range
 from gameagents.policy.agent import to_arrays
 from gameagents.policy.policy import Tensors
-from gameagents.policy.q_agent import ActionValues, QAgent
+from gameagents.policy.q_agent import ActionValues, QAgent, adapt_units, can_change_units
 from gameagents.training.schedules import Linear, Piecewise, Rate, Schedule, rate_at
 
 UPDATES_AT_ONCE = 32
@@ -30,6 +31,7 @@ UPDATES_AT_ONCE = 32
 _MOST_STEPS_AT_ONCE = 1024
 _NOISE_MOVES = 32  # the most that a game plays with one draw of parameter noise
 _ADAPT_EVERY = 4  # updates between changes of the units of value, which are too dear for each
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -71,6 +73,12 @@ class DQN(Algorithm):
             raise InputError(
                 f"{section}.epsilon is a schedule, which stands still without a budget. "
                 "Give --steps or --minutes, or make it a number."
+            )
+        self._normalizes = self.normalize_returns and can_change_units(self.network)
+        if self.normalize_returns and not self._normalizes:
+            _log.warning(
+                f"{section}.normalize_returns has no effect, as the model computes or has frozen a head. "
+                f"If the game's rewards are large, set {section}.reward_clip."
             )
         self.target = copy.deepcopy(self.network)
         self._noise = ParameterNoise(self.agent) if self.exploration == "parameter_noise" else None
@@ -119,8 +127,8 @@ class DQN(Algorithm):
         """One gradient step on one draw from the memory."""
         slots, head = self.memory.draw(self.batch_size), self.network.value_head
         returns = self.targets(slots)
-        if self.normalize_returns and head.out.weight.requires_grad and self.updates % _ADAPT_EVERY == 0:
-            head.adapt(returns)
+        if self._normalizes and self.updates % _ADAPT_EVERY == 0:
+            adapt_units(self.network, self.target, returns, self.dueling)
         actions = self.agent.tensors(take(self.memory.actions, slots))
         self.network.train()
         values = ActionValues(self.network(self.experience.inputs(slots)), self.dueling)

@@ -24,8 +24,10 @@ def slot_bytes(observation: Arrays, actions: Arrays) -> int:
 
 
 def machine_bytes() -> int:
-    """The machine's memory, or its container's if that is less."""
+    """The machine's memory, or its container's or this process's if that is less."""
     limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
+        limits.append(cap)
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))

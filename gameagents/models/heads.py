@@ -49,6 +49,14 @@ def layer_on_vector(head: nn.Module) -> nn.Linear | None:
     return None
 
 
+@torch.no_grad()
+def rescale_head(head: Any, factor: Tensor, shift: Tensor | float) -> None:
+    """Make the outputs of a head from `build_head` `factor` times what they were, plus `shift`."""
+    for weight in (*head.out.parameters(), *([head.shared] if isinstance(head, _MapHead) else [])):
+        weight *= factor
+    head.out.bias += shift / 2 if isinstance(head, _RowColumnHead) else shift
+
+
 def can_shortlist(head: nn.Module) -> bool:
     """Whether `shortlisted_logits` works on it, and is worth its cost."""
     return type(head) is _ChoiceHead and not hasattr(head, "mix") and head.out.out_features >= _LONG_LIST
@@ -231,6 +239,10 @@ class ValueHead(nn.Module):
             .sqrt()
             .clamp(min=self._MIN_STD)
         )
+        self.set_units(mean, std)
+
+    @torch.no_grad()
+    def set_units(self, mean: Tensor, std: Tensor) -> None:
         self.out.weight *= self.std / std
         self.out.bias.copy_((self.to_returns(self.out.bias) - mean) / std)
         self.mean.copy_(mean)

@@ -96,6 +96,8 @@ class Network(nn.Module):
             else build_head(name, spec, sample, settings, size > trunk_size or (sees_choices and index > 0))
             for index, name in enumerate(spec.heads)
         )
+        self.owns_heads = not (sample.pointers or sample.heads or sample.logits)
+        """Whether the trunk leaves all the heads' outputs to the network's own last layers."""
         self.value_head = ValueHead(size)
         self.choices = ChoiceEmbeddings(spec, size) if sees_choices else None
 

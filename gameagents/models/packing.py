@@ -45,6 +45,10 @@ class PackedLayers(Packed):
         palette = palette.astype(frames.dtype).view(array.dtype).astype(np.float32)
         return cls(kernels.looked_up(ids, grids), patches, palette)
 
+    @property
+    def nbytes(self) -> int:
+        return self.grids.nbytes + self.patches.nbytes + self.palette.nbytes
+
     @classmethod
     def stack(cls, batches: Sequence[Self]) -> Self:
         colours, palette = _distinct(np.concatenate([batch.palette for batch in batches]).view(np.uint32))

@@ -238,3 +238,20 @@ def feature_rows(
                 filled += 1
         offsets[row + 1] = filled
     return offsets, columns[:filled], weights[:filled]
+
+
+@_kernel
+def row_counts(ids: np.ndarray) -> np.ndarray:
+    """For each id, how often its row holds it."""
+    highest = np.uint32(0)
+    for value in ids.flat:
+        highest = max(highest, value)
+    counts, tally = np.empty(ids.shape, np.float32), np.zeros(highest + 1, np.float32)
+    for row in range(len(ids)):
+        for value in ids[row]:
+            tally[value] += 1
+        for column in range(ids.shape[1]):
+            counts[row, column] = tally[ids[row, column]]
+        for value in ids[row]:
+            tally[value] = 0
+    return counts

@@ -4,7 +4,7 @@ It is an ordinary dense function of its inputs. A GPU and an exported graph comp
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -20,6 +20,7 @@ from gameagents.models.features import Features
 from gameagents.models.fully_conv import Blocks, Channels, split_entries
 from gameagents.models.layers import conv, initialized, runs_compiled
 from gameagents.models.packing import PackedLayers
+from gameagents.models.rarity import fingerprints, log_counts
 from gameagents.models.sparse_products import FeatureEmbedding, SparseMatrix
 from gameagents.policy.actions import centres
 from gameagents.policy.coarse_to_fine import CoarseToFine, Tiling
@@ -29,10 +30,8 @@ from gameagents.specs import ActionSpec, Categorical, Feature, Image, Layers, Ob
 Grid = Annotated[int, Range(1, 64)]
 _TERMS = 6  # of a quadratic in x and y
 _MOMENTS = 4  # the first of those terms, which tell the pixels of a 2 x 2 cell apart
-_POINTER_GAIN = 0.01  # so that a new policy follows its `salience` alone
+_POINTER_GAIN = 0.01  # so that a new policy follows its `salience` and `rarity` alone
 _USUAL_GRID, _USUAL_BLOCKS = 8, 2
-_Pixels = Callable[[Tensor | None, Tensor | None], Tensor]
-"""From rows and a cell for each, to embeddings [row, place, channel]. With None, of all the cells."""
 
 
 def _quadratic_basis(rows: int, columns: int) -> Tensor:
@@ -58,6 +57,45 @@ def _block(channels: int) -> nn.Module:
     layer = conv(channels, channels, 3, padding=1, gain=0.7)
     layer.weight.data[:, :, 1, 1] += torch.eye(channels)
     return nn.Sequential(layer, nn.ReLU(inplace=True))
+
+
+class _DensePixels:
+    """Each method takes the rows of the batch, and some a cell for each row. None stands for all."""
+
+    def __init__(self, values: Tensor, embedded: Tensor) -> None:
+        """Both are [batch, cell, place, ...]."""
+        self._values, self._embedded = values, embedded
+
+    def embeddings(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
+        return _in_cell(self._embedded, rows, cell)
+
+    def colour_ids(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
+        return fingerprints(_in_cell(self._values, rows, cell))
+
+    def patch_ids(self, rows: Tensor | None) -> Tensor:
+        return fingerprints(self.colour_ids(rows, None))
+
+
+class _PackedPixels:
+    """As `_DensePixels`."""
+
+    def __init__(self, packed: PackedLayers, colours: Tensor) -> None:
+        self._packed, self._colours = packed, colours
+
+    def embeddings(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
+        ids = self.colour_ids(rows, cell)
+        chosen = SparseMatrix.of_bags(ids.reshape(-1, 1), 1.0, len(self._colours))
+        return (chosen @ self._colours).view(*ids.shape, -1)
+
+    def colour_ids(self, rows: Tensor | None, cell: Tensor | None) -> np.ndarray:
+        grids = self.patch_ids(rows)
+        return self._packed.patches[grids if cell is None else grids[np.arange(len(grids)), cell.numpy()]]
+
+    def patch_ids(self, rows: Tensor | None) -> np.ndarray:
+        return self._packed.grids if rows is None else self._packed.grids[rows.numpy()]
+
+
+_Pixels = _DensePixels | _PackedPixels
 
 
 class _View(NamedTuple):
@@ -127,15 +165,12 @@ class _Tower(nn.Module):
         """Gives the cells' mean apart from them, as what is the same everywhere would drown the rest."""
         (rows, columns), (tall, wide) = self.tiling.grid, self.tiling.cell_shape
         layers = self._padded(values).unflatten(3, (columns, wide)).unflatten(2, (rows, tall))
-        embedded = self.embedding(layers.permute(0, 2, 4, 3, 5, 1).flatten(0, 4)).relu()
+        by_cell = layers.permute(0, 2, 4, 3, 5, 1).flatten(3, 4).flatten(1, 2)
+        embedded = self.embedding(by_cell.flatten(0, 2)).relu()
         embedded = embedded.unflatten(0, (-1, self.tiling.cells, self.tiling.places))
         cells = self._from_moments((self.moment_basis.T @ embedded).flatten(2))
         mean = cells.mean(1)
-
-        def pixels(rows: Tensor | None, cell: Tensor | None) -> Tensor:
-            return on_rows(embedded, rows) if cell is None else _in_cell(embedded, rows, cell)
-
-        return (cells - mean[:, None]).to(dtype), mean, pixels
+        return (cells - mean[:, None]).to(dtype), mean, _DensePixels(by_cell, embedded)
 
     def _from_packed(self, packed: PackedLayers, dtype: torch.dtype) -> tuple[Tensor, Tensor, _Pixels]:
         colours = self.embedding(torch.from_numpy(packed.palette)).relu()
@@ -144,18 +179,13 @@ class _Tower(nn.Module):
         )
         mean = packed.averaging() @ patches
         cells = packed.centring() @ torch.cat([patches, mean]).to(dtype)
-
-        def pixels(rows: Tensor | None, cell: Tensor | None) -> Tensor:
-            grids = packed.grids if rows is None else packed.grids[rows.numpy()]
-            ids = packed.patches[grids if cell is None else grids[np.arange(len(grids)), cell.numpy()]]
-            chosen = SparseMatrix.of_bags(ids.reshape(-1, 1), 1.0, len(colours))
-            return (chosen @ colours).view(*ids.shape, -1)
-
-        return cells.view(*packed.grids.shape, -1), mean, pixels
+        return cells.view(*packed.grids.shape, -1), mean, _PackedPixels(packed, colours)
 
 
-def _in_cell(by_cell: Tensor, rows: Tensor | None, cell: Tensor) -> Tensor:
-    """From [batch, cell, ...], what one cell of each of `rows` holds."""
+def _in_cell(by_cell: Tensor, rows: Tensor | None, cell: Tensor | None) -> Tensor:
+    """From [batch, cell, ...], what one cell of each of `rows` holds; or with None, all their cells."""
+    if cell is None:
+        return on_rows(by_cell, rows)
     rows = torch.arange(cell.shape[0], device=cell.device) if rows is None else rows
     return by_cell.flatten(0, 1).index_select(0, rows * by_cell.shape[1] + cell)
 
@@ -169,9 +199,9 @@ class _Pointer(nn.Module):
     centring: Tensor
     summing: Tensor
 
-    def __init__(self, channels: int, hidden: int, salience: float, is_masked: bool) -> None:
+    def __init__(self, channels: int, hidden: int, salience: float, rarity: float, is_masked: bool) -> None:
         super().__init__()
-        self._is_masked, self._salience = is_masked, salience
+        self._is_masked, self._salience, self._rarity = is_masked, salience, rarity
         # Features are positive where there is something. A query that could shun them all would learn from
         # one bad click on a friend to avoid foes too. So it becomes two: one that sums to 0, and a fixed one.
         centring = functional.pad(torch.eye(channels) - 1 / channels, (0, channels, 0, _TERMS))
@@ -189,15 +219,21 @@ class _Pointer(nn.Module):
         cells, wish = on_rows(view.cells, rows).float(), self.from_vector(vector)
 
         def place_logits(cell: Tensor | None) -> Tensor:
-            pixels = view.pixels(rows, cell)
+            pixels = view.pixels.embeddings(rows, cell)
             if cell is not None:
                 query = self.place_query((self.from_cell(_in_cell(cells, None, cell)) + wish).relu())
-                return self._match(query, pixels, tower.place_basis)
-            query = self.place_query((self.from_cell(cells) + wish[:, None]).relu())
-            logits = self._match(query.flatten(0, 1), pixels.flatten(0, 1), tower.place_basis)
-            return logits.unflatten(0, (-1, tower.tiling.cells))
+                logits = self._match(query, pixels, tower.place_basis)
+            else:
+                query = self.place_query((self.from_cell(cells) + wish[:, None]).relu())
+                logits = self._match(query.flatten(0, 1), pixels.flatten(0, 1), tower.place_basis)
+                logits = logits.unflatten(0, (-1, tower.tiling.cells))
+            if self._rarity:
+                logits = logits.sub(log_counts(view.pixels.colour_ids(rows, cell)), alpha=self._rarity)
+            return logits
 
         cell_logits = self._match(self.cell_query(vector), cells, tower.cell_basis)
+        if self._rarity:
+            cell_logits = cell_logits.sub(log_counts(view.pixels.patch_ids(rows)), alpha=self._rarity)
         pixels = CoarseToFine(cell_logits, place_logits, tower.tiling)
         return pixels.logits if self._is_masked else pixels
 
@@ -205,7 +241,7 @@ class _Pointer(nn.Module):
         channels = keys.shape[2]
         queries = torch.addmm(self.summing, query, self.centring).view(-1, 2, channels)
         match, total = torch.bmm(queries, keys.transpose(1, 2)).unbind(1)
-        logits = match.add(total.tanh(), alpha=self._salience / 2)
+        logits = match.add(total.tanh(), alpha=self._salience / 2) if self._salience else match
         return logits.addmm(query[:, channels:], basis.T, alpha=0.5)
 
 
@@ -224,6 +260,7 @@ class SparseFullyConv(nn.Module):
         channels: Channels = 16,
         hidden: Width = 64,
         salience: Annotated[float, Range(0, 100)] = 4.0,
+        rarity: Annotated[float, Range(0, 10)] = 0.0,
     ) -> None:
         super().__init__()
         spatial, vectors = split_entries(observation_spec, "sparse_fully_conv")
@@ -253,7 +290,7 @@ class SparseFullyConv(nn.Module):
         }
         self._pointed = {name: self._spatial.index(str(head.over)) for name, head in pointed.items()}
         self.pointers = nn.ModuleList(
-            _Pointer(channels, hidden, salience, bool(head.mask)) for head in pointed.values()
+            _Pointer(channels, hidden, salience, rarity, bool(head.mask)) for head in pointed.values()
         )
 
     def pack(self, observation: Mapping[str, Tensor]) -> dict[str, Any]:

@@ -10,6 +10,10 @@ from torch import Tensor
 class Packed(ABC):
     """A compact batch of one observation entry. It has those methods of a tensor that rollouts need."""
 
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
     @classmethod
     @abstractmethod
     def stack(cls, batches: Sequence[Self]) -> Self: ...

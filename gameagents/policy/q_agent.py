@@ -7,7 +7,8 @@ from gameagents.config.resolution import Config
 from gameagents.envs.batch import blank_observations
 from gameagents.envs.interface import Interface
 from gameagents.errors import InputError
-from gameagents.models.network import Output
+from gameagents.models.heads import rescale_head
+from gameagents.models.network import Network, Output
 from gameagents.policy.agent import PolicyAgent, Thought
 from gameagents.policy.coarse_to_fine import CoarseToFine
 from gameagents.policy.distributions import MASKED_LOGIT, Bernoulli
@@ -64,6 +65,27 @@ class ActionValues:
             mask = mask | (mask.sum(1, keepdim=True) == 0)
             scores = torch.where(mask, scores, MASKED_LOGIT)
         return scores.float()[:, None], mask
+
+
+def can_change_units(network: Network) -> bool:
+    last_layers = [*network.heads.parameters(), *network.value_head.parameters()]
+    return network.owns_heads and all(weight.requires_grad for weight in last_layers)
+
+
+@torch.no_grad()
+def adapt_units(network: Network, target: Network, returns: Tensor, dueling: bool) -> None:
+    """Move both networks to the running units of `returns`, without changing any action's value.
+
+    With equal units, blending their weights blends their values.
+    """
+    before = [(each.value_head.mean.clone(), each.value_head.std.clone()) for each in (network, target)]
+    units = network.value_head
+    units.adapt(returns)
+    target.value_head.set_units(units.mean, units.std)
+    for each, (mean, std) in zip((network, target), before, strict=True):
+        for index, head in enumerate(each.heads):
+            holds_the_mean = index == 0 and not dueling
+            rescale_head(head, std / units.std, (mean - units.mean) / units.std if holds_the_mean else 0.0)
 
 
 class QAgent(PolicyAgent):

@@ -1,4 +1,4 @@
-"""Replaces large declared bounds that say little of the data with what a short random game shows."""
+"""Replaces large or infinite bounds that say little of the data with what a short random game shows."""
 
 import contextlib
 import logging
@@ -11,10 +11,11 @@ from gymnasium import spaces
 from gameagents.config.resolution import Config
 from gameagents.config.schema import PART_KEY
 from gameagents.config.scoping import scoped_configs
-from gameagents.envs.inference import MAX_BOARD_CATEGORIES, infer_entry
+from gameagents.envs.inference import MAX_BOARD_CATEGORIES, MAX_MEANINGFUL_BOUND, infer_entry
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
+from gameagents.errors import RunError
 from gameagents.policy.baselines import RandomAgent
 from gameagents.seeds import derive_seed
 from gameagents.specs import Layers, Vector
@@ -32,7 +33,11 @@ _log = logging.getLogger(__name__)
 def calibrate(config: Config, interface: Interface) -> None:
     """Store what is found as the first steps of `preprocess.entries`, so that the agent keeps it."""
     settings = config.values["preprocess"]
-    doubted = [name for name in _with_large_bounds(interface) if name not in settings["entries"]]
+    doubted = [
+        name
+        for name in _with_doubtful_bounds(interface, settings["vectors"])
+        if name not in settings["entries"]
+    ]
     if not doubted or not settings["calibrate"]:
         return
     starts = [path for own in [config, *scoped_configs(config)] if (path := own.section("start").agent)]
@@ -43,28 +48,42 @@ def calibrate(config: Config, interface: Interface) -> None:
     else:
         seen = _random_observations(config, interface)
         found = {
-            name: step for name in doubted if (step := _step_for(interface.observation[name], seen[name]))
+            name: step
+            for name in doubted
+            if (step := _step_for(interface.observation[name], seen[name], _unbounded(interface, name)))
         }
     for name, step in found.items():
         _log.warning(
-            f"Observation {name!r} stays far within its bounds, so it is read with @{step[PART_KEY]}(). "
-            "To go by the bounds, set preprocess.calibrate = False."
+            f"Observation {name!r} is far from the size that its bounds suggest, so it is read with "
+            f"@{step[PART_KEY]}(). To go by the bounds, set preprocess.calibrate = False."
         )
         usual = settings["vectors"] if isinstance(interface.observation[name], Vector) else []
         config.pin("preprocess", entries=settings["entries"] | {name: [step, *usual]})
 
 
-def _with_large_bounds(interface: Interface) -> list[str]:
+def _with_doubtful_bounds(interface: Interface, vector_steps: list[dict[str, Any]]) -> list[str]:
     """Entries whose scales come from a Box alone. A declared spec is taken at its word."""
+    standardized = any(step[PART_KEY] == "standardize" for step in vector_steps)
     return [
         leaf.name
         for leaf in interface.observation_leaves
         if isinstance(leaf.space, spaces.Box)
         and isinstance(entry := interface.observation.get(leaf.name), Vector | Layers)
         and entry == infer_entry(leaf)
-        and any(feature.scale >= _LARGE_BOUND for feature in entry.features)
         and not any(feature.categorical for feature in entry.features)
+        and (
+            any(feature.scale >= _LARGE_BOUND for feature in entry.features)
+            or (_unbounded(interface, leaf.name).any() and not (standardized and isinstance(entry, Vector)))
+        )
     ]
+
+
+def _unbounded(interface: Interface, name: str) -> np.ndarray:
+    """For each feature of a Box, whether it has no bound to speak of."""
+    [leaf] = [leaf for leaf in interface.observation_leaves if leaf.name == name]
+    reach = np.maximum(np.abs(leaf.space.low.astype(float)), np.abs(leaf.space.high.astype(float)))
+    reach = np.moveaxis(reach, -1, 0) if interface.has_layers_last(leaf) else reach
+    return reach.reshape(interface.observation[name].shape[0], -1).max(1) >= MAX_MEANINGFUL_BOUND
 
 
 def _random_observations(config: Config, interface: Interface) -> Arrays:
@@ -74,23 +93,28 @@ def _random_observations(config: Config, interface: Interface) -> Arrays:
         torch.default_generator.manual_seed(seed)
         games = Stepper(resources.enter_context(open_games(config, 1)), seed)
         player = RandomAgent(interface, config).player(1)
-        for _ in range(_STEPS):
-            seen.append(games.observation)
-            games.step(player.act(games.games, games.observation))
+        try:
+            for _ in range(_STEPS):
+                seen.append(games.observation)
+                games.step(player.act(games.games, games.observation))
+        except RunError as error:  # which training will meet in its turn, and then save what it has
+            _log.warning(f"Random play for preprocess.calibrate ended early: {str(error).splitlines()[-1]}")
     return {name: np.concatenate([each[name] for each in seen]) for name in interface.observation}
 
 
-def _step_for(entry: Any, values: np.ndarray) -> dict[str, Any] | None:
-    """`values` are [step, feature, ...]. A feature that never changed keeps its bound."""
-    declared = np.array([feature.scale for feature in entry.features])
+def _step_for(entry: Any, values: np.ndarray, is_unbounded: np.ndarray) -> dict[str, Any] | None:
+    """`values` are [step, feature, ...]. A feature that never changed keeps its bound, if it has one."""
+    declared = np.array([feature.scale for feature in entry.features] or np.ones(len(is_unbounded)))
     by_feature = np.moveaxis(values, 1, 0).reshape(len(declared), -1).astype(float)
     low, high = by_feature.min(1), by_feature.max(1)
     is_loose = (declared >= _LARGE_BOUND) & (low < high) & (_SLACK * (high - low) < declared)
+    is_faint = (low < high) & (_LARGE_BOUND * (high - low) < 1)
+    is_loose |= is_unbounded & (is_faint | (np.maximum(-low, high) > _SLACK))
     if not is_loose.any():
         return None
     are_codes = values.dtype.kind in "iu" and low.min() >= 0 and _HEADROOM * high.max() < MAX_BOARD_CATEGORIES
     if isinstance(entry, Layers) and are_codes:
         return {PART_KEY: "categories", "count": int(_HEADROOM * high.max()) + 1}
-    centre = np.where(is_loose & ((low > 0) | (high < 0)), (low + high) / 2, 0)
+    centre = np.where(is_loose & (low < high) & ((low > 0) | (high < 0)), (low + high) / 2, 0)
     scale = np.where(is_loose, _HEADROOM * np.maximum(high - centre, centre - low), declared)
     return {PART_KEY: "rescale", "centre": centre.tolist(), "scale": scale.tolist()}

@@ -16,7 +16,7 @@ from typing import Any
 from gameagents.agents import Agent
 from gameagents.components import labelled
 from gameagents.config.bindings import Binding
-from gameagents.config.job import BUDGETS, GinFiles, Settings, layer, named
+from gameagents.config.job import BUDGETS, GinFiles, Settings, layer, named, read_settings
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import (
     has_an_end,
@@ -92,6 +92,7 @@ def train(
     config = Config([*bindings, *_cluster_flag(cluster)], registry)
     if not callbacks and not any(map(has_an_end, [config, *stage_configs(config)[-1:]])):
         raise InputError("the run would never end. Give --steps or --minutes, or set run.steps.")
+    _warn_of_unread(read_settings(settings, registry), config)
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
     with announcing_compilation(progress), open_session(config) as session:
@@ -142,6 +143,17 @@ def resume(
                 session.restore(checkpoint, latest)
             del checkpoint  # which may hold a whole replay memory
             return _carry_out(session, folder, {**record, "resumed": _now()}, callbacks, progress)
+
+
+def _warn_of_unread(given: list[Binding], config: Config) -> None:
+    """Files hold settings for several learners by design, but those given for one run are meant for it."""
+    configs = [config, *scoped_configs(config)]
+    for binding in given:
+        if binding.parameter and not binding.scope and not any(own.reads(binding) for own in configs):
+            _log.warning(
+                f"{binding.section}.{binding.parameter} has no effect on {method_of(config)} "
+                f"in {config.game.name}."
+            )
 
 
 def _cluster_flag(address: str | None) -> list[Binding]:

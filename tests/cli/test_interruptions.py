@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import sysconfig
 
 import psutil
@@ -104,10 +105,13 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint_whole(train, s
     assert gameagents.resume("run", plugins=[toy_games], progress=False).steps == 128
 
 
-def test_ctrl_c_during_the_first_imports_gives_no_traceback(tmp_path):
+@pytest.mark.parametrize(
+    "program",
+    [[shutil.which("gameagents", path=sysconfig.get_path("scripts"))], [sys.executable, "-m", "gameagents"]],
+)
+def test_ctrl_c_during_the_first_imports_gives_no_traceback(tmp_path, program):
     (tmp_path / "gymnasium.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
-    command = [shutil.which("gameagents", path=sysconfig.get_path("scripts")), "list"]
     result = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
+        [*program, "list"], env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
     )
     assert (result.returncode, result.stderr) == (130, "Interrupted.\n")

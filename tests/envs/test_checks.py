@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
 import gameagents
+from gameagents.envs.env_list import EnvList
 from gameagents.storage.run_folder import RunFolder
 
 FAULTS = {
@@ -154,3 +155,26 @@ def test_games_that_the_opponent_ends_at_once_count_and_are_recorded(cli):
 def test_a_game_for_three_is_refused():
     with pytest.raises(ValueError, match="1 or 2 players, not 3"):
         gameagents.Game("three", Fold, players=3)
+
+
+class Fickle(gymnasium.Env):
+    """It gives its mask only on a reset, or only on a step."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+    def __init__(self, at_reset):
+        self.infos = [{}, {"action_mask": np.array([1, 0])}][:: -1 if at_reset else 1]
+
+    def reset(self, *, seed=None, options=None):
+        return 0, self.infos[0]
+
+    def step(self, action):
+        return 0, 0.0, False, False, self.infos[1]
+
+
+@pytest.mark.parametrize("at_reset, warning", [(True, "left its mask out"), (False, "is not used")])
+def test_a_mask_that_comes_and_goes_is_announced_once(caplog, at_reset, warning):
+    games, batch = np.arange(2), EnvList(lambda: Fickle(at_reset), 2)
+    batch.reset(games)
+    batch.step(games, {"action": np.zeros(2, int)})
+    assert caplog.text.count(warning) == 1

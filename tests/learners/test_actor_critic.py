@@ -9,6 +9,7 @@ import gameagents
 from gameagents.learners.optimization import Optimizer
 from gameagents.learners.rollout import Collector, Rollout
 from gameagents.models.heads import ValueHead
+from gameagents.training import Linear
 
 
 def collect(session, length):
@@ -215,3 +216,13 @@ def test_a_staggered_cut_bootstraps_although_time_limits_do_not(session):
     targets = (learner.advantages(rollout) + rollout.value)[:, 0]
     assert rollout.next_value[1, 0] != 0 and not rollout.goes_on[[1, 6]].any()
     assert targets[[1, 6]].tolist() == pytest.approx([1 + 0.99 * rollout.next_value[1, 0].item(), 1])
+
+
+def test_the_discount_can_follow_a_schedule_that_stays_below_one(session):
+    opened = session("counter", {"ppo.discount": Linear(0.0, 1.0), "ppo.gae_lambda": 1}, num_envs=1)
+    rollout, returns = collect(opened, 5), []
+    for opened.learner.progress in (0, 0.5, 1):
+        returns.append((opened.learner.advantages(rollout) + rollout.value)[0, 0].item())
+    assert returns == pytest.approx([1, 1 + 0.5 + 0.25 + 0.125 + 0.0625, 5])
+    with pytest.raises(gameagents.InputError, match="at or below 1"):
+        session("counter", {"ppo.discount": Linear(0.9, 1.1)})

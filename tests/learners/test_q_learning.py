@@ -134,7 +134,7 @@ def test_an_update_equals_a_step_on_the_loss_written_out(session, monkeypatch, d
 
 @pytest.mark.parametrize("share", [1, 0.25])
 def test_the_target_network_moves_only_when_it_is_due(session, share):
-    settings = {"dqn.target_every_updates": 5, "dqn.target_share": share}
+    settings = {"dqn.target_every_updates": 5, "dqn.target_share": share, "dqn.normalize_returns": False}
     learner = session("counter", TINY | settings, learner="dqn").learner
     first = copy.deepcopy(learner.network.state_dict())
     learner.advance(0)
@@ -251,3 +251,24 @@ def test_a_saved_agent_plays_its_best_action_and_is_judged_and_exported(cli, toy
     assert judged["agreement"] == 1 and judged["value_error"] > 0
     pytest.importorskip("onnxruntime")
     assert gameagents.export(gameagents.load(run, plugins=[toy_games]), "agent.onnx") < 1e-3
+
+
+@pytest.mark.parametrize("dueling", [False, True])
+@pytest.mark.parametrize("model", ["mlp", "auto", "fully_conv", "sparse_fully_conv"])
+def test_a_change_of_units_changes_no_value_and_soft_targets_blend_values(session, model, dueling):
+    settings = TINY | {"run.model": model, "dqn.dueling": dueling, "dqn.learning_rate": 0}
+    settings |= {"dqn.target_every_updates": 1, "dqn.target_share": 0.3}
+    learner = session("errands", settings, learner="dqn").learner
+    inputs = learner.experience.look()
+    actions = learner.network(inputs).policy.choose()
+
+    @torch.no_grad()
+    def values(network):
+        return network.value_head.to_returns(ActionValues(network(inputs), dueling).of(actions))
+
+    before = values(learner.network)
+    for _ in range(5):
+        learner.advance(0)
+    assert (learner.network.value_head.std != 1) == learner.network.owns_heads == (model in ("mlp", "auto"))
+    for network in (learner.network, learner.target):
+        torch.testing.assert_close(values(network), before, atol=1e-4, rtol=1e-4)

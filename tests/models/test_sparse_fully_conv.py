@@ -106,7 +106,9 @@ def inputs(rows):
 
 def network(**settings):
     built = Network(
-        lambda: SparseFullyConv(OBSERVATION, ACTION, grid=4, blocks={"camera": 0}, channels=4, hidden=8),
+        lambda: SparseFullyConv(
+            OBSERVATION, ACTION, grid=4, blocks={"camera": 0}, channels=4, hidden=8, rarity=0.5
+        ),
         inputs(1),
         ACTION,
         NetworkSettings(autoregressive=True, **settings),
@@ -179,3 +181,17 @@ def test_it_plays_a_game_without_point_heads(train):
 def test_an_unknown_entry_is_named():
     with pytest.raises(InputError, match="Did you mean 'screen'"):
         SparseFullyConv(OBSERVATION, ACTION, grid={"scren": 4})
+
+
+@pytest.mark.parametrize("exporting", [False, True])
+def test_with_rarity_each_kind_of_cell_and_of_pixel_in_it_starts_equally_likely(monkeypatch, exporting):
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: exporting)
+    observation, action = {"map": Layers(FEATURES[:1], 16, 16)}, ActionSpec({"at": Point(16, 16, over="map")})
+    picture = torch.zeros(1, 1, 16, 16, dtype=torch.uint8)
+    picture[..., 0, 0], picture[..., 8:10, 8:10] = 1, 2
+    model = SparseFullyConv(observation, action, grid=4, salience=0, rarity=1)
+    chances = model({"map": picture}).heads["at"](torch.zeros(1, 64), None).probs.view(16, 16)
+    # Three kinds of cell, of which two hold a thing and open ground.
+    assert [chances[picture[0, 0] == kind].sum().item() for kind in range(3)] == pytest.approx(
+        [2 / 3, 1 / 6, 1 / 6], abs=0.02
+    )

@@ -207,3 +207,19 @@ def test_the_device_is_cuda_only_if_there_is_one(monkeypatch, cli):
     assert choose_device("auto").type == "cpu"
     result = cli("run", "--gin", "configs/sc2.gin", "--device", "cuda")
     assert result.status == 2 and "no CUDA device" in result.err
+
+
+def test_a_setting_that_the_run_does_not_read_is_announced(train, caplog):
+    unread = {"a2c.discount": 0.5, "learner.damping": 1, "cosine.start": 1, "errands.width": 2}
+    read = ["learner.epochs = 1", "ppo.clip = @linear()", "linear.start = 0.1", "counter.length = 3"]
+    train("counter", unread)
+    train("counter", read)
+    warned = [record.message.split()[0] for record in caplog.records if "no effect" in record.message]
+    assert warned == ["a2c.discount", "learner.damping", "cosine.start", "errands.width"]
+
+
+@pytest.mark.parametrize("model", ["mlp", "sparse_fully_conv"])
+def test_a_rollout_that_cannot_fit_is_refused_packed_or_not(train, monkeypatch, model):
+    monkeypatch.setattr("gameagents.learners.actor_critic.machine_bytes", lambda: 10**6)
+    with pytest.raises(gameagents.InputError, match=r"ppo\.rollout_steps: a rollout of 200,000 steps"):
+        train("errands", {"ppo.rollout_steps": 100_000}, model=model)
