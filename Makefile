@@ -17,7 +17,7 @@ test: $(INSTALLED)
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --no-compile uv torch==2.13.0
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,onnx,ray,sweep]'
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,sweep]'
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) hypothesis playwright pytest pytest-xdist
 	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 2 $(ARGS)
 
@@ -25,6 +25,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -20,12 +20,12 @@ import numpy as np
 import torch
 
 import gameagents
-from gameagents.cluster.hosts import open_hosts
-from gameagents.cluster.team import Team
 from gameagents.config.job import configure
 from gameagents.envs.env_list import EnvList
-from gameagents.envs.launch import make_env
+from gameagents.envs.launch import env_maker
 from gameagents.envs.workers import WorkerBatch
+from gameagents.processes.hosts import open_hosts
+from gameagents.processes.process_group import ProcessGroup
 from gameagents.registry import Registry
 from gameagents.training.session import open_session
 from measuring import Table, chosen, scratch_folder
@@ -128,7 +128,7 @@ def milliseconds(work: partial, times: int = 200) -> float:
 
 
 def averaging_milliseconds(size: int) -> float:
-    teams = Team(), Team()
+    teams = ProcessGroup(), ProcessGroup()
     address = teams[0].open("127.0.0.1", 2)
 
     def member(rank: int) -> float:
@@ -150,7 +150,7 @@ def messages(address: str) -> Table:
             steps = sum(session.advance().steps for _ in range(4))
             learning = 1000 * (time.perf_counter() - start) / steps
             size = sum(weight.numel() for weight in session.agent.modules.parameters())
-        make, first = partial(make_env, config.game, dict(config.launch.settings)), np.zeros(1, np.int64)
+        make, first = env_maker(config), np.zeros(1, np.int64)
         with EnvList(make, 1) as inline, open_hosts(address) as hosts:
             observation, remote = (
                 inline.reset(first, [0]),

@@ -76,7 +76,7 @@ def paper(table):
         network, inputs = session.agent.network, session.agent.tensors(session.games().observation)
 
         def tuned(inputs):
-            policy, value, _ = network(inputs)
+            policy, value, *_ = network(inputs)
             return policy.head("screen", {}).log_probs, value
 
         def step(model):

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from gameagents.agents.baselines import RandomAgent
 from gameagents.config.job import configure
 from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
-from gameagents.policy.baselines import RandomAgent
 from gameagents.registry import Registry
 from measuring import Table, chosen
 

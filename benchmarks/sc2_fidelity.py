@@ -15,7 +15,7 @@ from gameagents.evaluation.statistics import mean_interval
 from gameagents_sc2 import MINI_GAMES
 from gameagents_sc2.compat import actions as pysc2_actions
 from gameagents_sc2.envs import make_vector_env
-from gameagents_sc2.server import stand_in
+from gameagents_sc2.server import pysc2_launcher
 from gameagents_sc2.units import SCV
 from sc2_play import random_actions
 
@@ -135,7 +135,7 @@ def write_table(name, rows):
 
 def main():
     flags.FLAGS(sys.argv[:1])
-    stand_in.install()
+    pysc2_launcher.install()
     rows = ["| Figure | Real game | Simulator | Episodes | Accepted |\n|---|--:|--:|--:|--:|"]
     missed = []
     for label, values, real, low, high in measurements():

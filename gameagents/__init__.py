@@ -22,12 +22,13 @@ from gameagents.errors import GameCrashed, InputError, RunError
 from gameagents.hookspecs import hookimpl
 from gameagents.limits import Range
 from gameagents.registry import Registry as _Registry
+from gameagents.registry import list_games
 
 if TYPE_CHECKING:
     from gameagents.agents import Agent
+    from gameagents.agents.onnx import export
     from gameagents.evaluation.judging import ReplayEvaluation, evaluate_replays
     from gameagents.evaluation.scores import Evaluation, evaluate
-    from gameagents.policy.onnx import export
     from gameagents.storage.agents import load
     from gameagents.training.runs import Run, resume, train
     from gameagents.training.status import Status
@@ -56,6 +57,7 @@ __all__ = [
     "evaluate_replays",
     "export",
     "hookimpl",
+    "list_games",
     "load",
     "resume",
     "train",
@@ -65,7 +67,7 @@ __all__ = [
 _LAZY = {
     "agents": ("Agent",),
     "evaluation.judging": ("ReplayEvaluation", "evaluate_replays"),
-    "policy.onnx": ("export",),
+    "agents.onnx": ("export",),
     "evaluation.scores": ("Evaluation", "evaluate"),
     "storage.agents": ("load",),
     "training.runs": ("Run", "resume", "train"),

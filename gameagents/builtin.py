@@ -21,9 +21,6 @@ def gameagents_models() -> list[Model]:
         ("atari_net", "general:atari_net", "Atari-net as in the 2017 StarCraft II paper"),
         ("units", "units:UnitModel", "Points at the entities of a set, such as StarCraft II's unit list"),
         ("units_fully_conv", "units:UnitsBesideFullyConv", "The unit model beside the strided FullyConv"),
-        ("unit_graph", "unit_graph:UnitGraph", "Entities hear their neighbours; aims anew for each function"),
-        ("egocentric", "egocentric:Egocentric", "Dense layers over a window round the player"),
-        ("radar", "radar:Radar", "Counts what lies in each direction, and chooses one"),
     ]
     return [Model(name, f"gameagents.models.{target}", description=text) for name, target, text in models]
 
@@ -43,18 +40,18 @@ def gameagents_learners() -> list[Learner]:
         ("dqfd", "dqfd:DQfD", "Deep Q-learning from demonstrations in replays"),
     ]
     agents = {
-        "agent:PolicyAgent": learners,
+        "policy_agent:PolicyAgent": learners,
         "q_agent:QAgent": q_learners,
-        "hierarchy:HierarchicalAgent": [
+        "hierarchical:HierarchicalAgent": [
             ("hippo", "hippo:HiPPO", "Hierarchical PPO: a manager and its skills")
         ],
     }
     plain = [
-        Learner(name, f"gameagents.learners.{target}", description=text, agent=f"gameagents.policy.{agent}")
+        Learner(name, f"gameagents.learners.{target}", description=text, agent=f"gameagents.agents.{agent}")
         for agent, group in agents.items()
         for name, target, text in group
     ]
-    federated = "gameagents.federated.server:Federated"
+    federated = "gameagents.training.federated.server:Federated"
     return [*plain, Learner("federated", federated, description="Federated policy gradient", wraps="learner")]
 
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 
+__all__ = ["cached_kernel", "data_pointers"]
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -21,6 +23,16 @@ def cached_kernel(**options: Any) -> Callable[[_Function], _Function]:
         return dispatcher
 
     return decorate
+
+
+def data_pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments of a numba intrinsic, with each array replaced by the address of its data."""
+    return [
+        context.make_array(kind)(context, builder, value).data
+        if isinstance(kind, numba.types.Array)
+        else value
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
 
 
 class CompileWatch(event.Listener):

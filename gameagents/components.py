@@ -85,6 +85,8 @@ class Game:
     """
     keyboard: Target | None = None
     """`keyboard(*args, **settings)` gives the `Keyboard` with which a person plays in the terminal."""
+    signals: tuple[str, ...] = ()
+    """The keys of `info` that hold numbers to keep track of, such as "win". "cost" needs no declaring."""
     players: Literal[1, 2] = 1
     needs_consent: Target | None = None
     """`needs_consent(*args)` is true if the id imports code or connects, so no stored file may choose it."""
@@ -124,7 +126,7 @@ class Learner:
     build: Target
     _: KW_ONLY
     description: str = ""
-    agent: Target = "gameagents.policy.agent:PolicyAgent"
+    agent: Target = "gameagents.agents.policy_agent:PolicyAgent"
     """`agent(interface, config)` gives the untrained `gameagents.agents.Agent` that it trains and saves."""
     wraps: str | None = None
     """For a learner that drives another: its own setting that names that one, whose agent it then has."""

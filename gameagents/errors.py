@@ -1,11 +1,17 @@
 """The failures that are shown to users as one message, without a traceback."""
 
 import difflib
+import logging
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-__all__ = ["GameCrashed", "InputError", "RunError", "unknown_name"]
+__all__ = ["GameCrashed", "InputError", "Interrupted", "RunError", "game_fault", "unknown_name"]
+
+notes = logging.getLogger("gameagents_notes")
+"""For what is no warning. A run prints these with its progress."""
+notes.setLevel(logging.INFO)
+notes.propagate = False
 
 
 class InputError(ValueError):
@@ -21,6 +27,14 @@ class GameCrashed(RunError):
 
     The core replaces the environment, a bounded number of times, and drops the unfinished episode.
     """
+
+
+class Interrupted(KeyboardInterrupt):
+    """A run was stopped by a signal."""
+
+    def __init__(self, signal_number: int, message: str) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
 
 
 class BadOutput(RunError):

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Annotated
 
+__all__ = ["Count", "Fraction", "Natural", "NonNegative", "Positive", "Range", "Width"]
+
 
 @dataclass(frozen=True)
 class Range:

@@ -18,7 +18,7 @@ import pluggy
 from gameagents import hookspecs
 from gameagents.components import Command, Finding, Game, Learner, Model, ReplayFormat
 from gameagents.errors import InputError, unknown_name
-from gameagents.storage.files import user_path
+from gameagents.files import user_path
 
 PluginSource = str | os.PathLike[str] | object
 """The path of a Python file, or a module or object that has hooks."""
@@ -30,7 +30,8 @@ _KINDS: dict[str, type] = {
     "commands": Command,
     "replay_formats": ReplayFormat,
 }
-_MODULE_PREFIX = "_gameagents_plugin_"
+MODULE_PREFIX = "_gameagents_plugin_"
+_gin_constants: dict[str, set[str]] = {}
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("gameagents_")]
 
 
@@ -145,7 +146,7 @@ class Registry:
         if failure:
             raise InputError(str(failure))
         self.plugins.append(source)
-        if isinstance(source, ModuleType) and source.__name__.startswith(_MODULE_PREFIX):
+        if isinstance(source, ModuleType) and source.__name__.startswith(MODULE_PREFIX):
             self.plugin_files.append(Path(str(source.__file__)))
 
     def _try_adding(
@@ -189,6 +190,11 @@ class Registry:
         self._managers[name] = manager
 
 
+def list_games(plugins: Iterable[PluginSource] = ()) -> list[Game]:
+    """The games of the installed plugins, and of any further `plugins`."""
+    return list(Registry(plugins).games.values())
+
+
 def _gather(manager: pluggy.PluginManager, kind: str) -> list[Any]:
     return [item for items in getattr(manager.hook, f"gameagents_{kind}")() for item in items]
 
@@ -198,9 +204,9 @@ def module_name(path: Path) -> str:
 
     A copy of the file on another machine is called by this name, and so keeps it.
     """
-    if path.stem.startswith(_MODULE_PREFIX):
+    if path.stem.startswith(MODULE_PREFIX):
         return path.stem
-    return _MODULE_PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
+    return MODULE_PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:12]
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -210,8 +216,16 @@ def _import_file(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     import gin
 
-    with gin.config.interactive_mode():  # which lets @gin.configurable register a name a second time
-        spec.loader.exec_module(module)
+    # The file may have been loaded before. Then it defines its gin constants and configurables again.
+    constants = gin.config._CONSTANTS
+    for constant in _gin_constants.pop(name, set()) & dict(constants.items()).keys():
+        constants.pop(constant)
+    others = dict(constants.items())
+    try:
+        with gin.config.interactive_mode():
+            spec.loader.exec_module(module)
+    finally:
+        _gin_constants[name] = dict(constants.items()).keys() - others
     return module
 
 

@@ -117,6 +117,6 @@ def session():
     from gameagents.training.session import open_session
 
     with ExitStack() as sessions:
-        yield lambda game, settings=None, **flags: sessions.enter_context(
-            open_session(configure(Registry([toy_games]), settings=settings, game=game, **flags))
+        yield lambda game, settings=None, plugins=(toy_games,), **flags: sessions.enter_context(
+            open_session(configure(Registry(plugins), settings=settings, game=game, **flags))
         )

@@ -4,8 +4,7 @@ import os
 from dataclasses import dataclass
 
 from gameagents import Learner, hookimpl
-from gameagents.learners.ppo import PPO
-from gameagents.policy.agent import PolicyAgent
+from gameagents.learners import PPO, PolicyAgent
 
 
 class Steady(PolicyAgent):

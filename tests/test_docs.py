@@ -10,7 +10,7 @@ from gameagents.config.job import configure
 from gameagents.config.schema import PARTS, parameters
 from gameagents.config.scoping import scoped_configs
 from gameagents.config.sections import SECTIONS
-from gameagents.envs.launch import make_env
+from gameagents.envs.launch import env_maker
 from gameagents.hookspecs import __dict__ as hooks
 from gameagents.registry import Registry
 from gameagents.testing import check_game
@@ -43,7 +43,7 @@ def test_the_example_config_resolves(workdir):
 def test_the_examples_of_scopes_give_a_game_its_own_gravity(workdir, page):
     Path("my.gin").write_text(manual.blocks(page, "gin")[0])
     first, *_, last = scoped_configs(configure(Registry(), "my.gin"))
-    gravities = [make_env(own.game, dict(own.launch.settings)).unwrapped.gravity for own in (first, last)]
+    gravities = [env_maker(own)().unwrapped.gravity for own in (first, last)]
     assert gravities[0] < gravities[1] == 9.8
 
 

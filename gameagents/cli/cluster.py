@@ -6,10 +6,10 @@ import time
 import click
 
 from gameagents.cli.options import echo
-from gameagents.cluster.addresses import LOOPBACK, is_loopback, reach
-from gameagents.cluster.hosts import require_ray
-from gameagents.cluster.node import running_node
 from gameagents.errors import InputError, RunError
+from gameagents.processes.addresses import LOOPBACK, is_loopback, reach
+from gameagents.processes.hosts import require_ray
+from gameagents.processes.node import require_node_version, running_node
 
 _DEFAULT_PORT = 6379  # Ray's own
 
@@ -22,6 +22,7 @@ _DEFAULT_PORT = 6379  # Ray's own
 def command(head: str | None, host: str | None, port: int | None, cpus: int | None) -> None:
     """Be the head of a Ray cluster, or another of its nodes, until Ctrl-C."""
     require_ray()
+    require_node_version()
     if head is not None and (host, port) != (None, None):
         raise click.UsageError("--host and --port are for a head, and cannot go with --join.")
     port = _DEFAULT_PORT if port is None else port

@@ -7,8 +7,8 @@ import click
 from gameagents.cli import options
 from gameagents.components import Finding
 from gameagents.errors import printable
+from gameagents.files import strict_json
 from gameagents.registry import Registry
-from gameagents.storage.files import strict_json
 
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 

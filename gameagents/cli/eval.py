@@ -8,7 +8,7 @@ import click
 import gameagents
 from gameagents.cli import options
 from gameagents.components import labelled
-from gameagents.storage.files import strict_json
+from gameagents.files import strict_json
 
 if TYPE_CHECKING:
     from gameagents import Evaluation, ReplayEvaluation
@@ -104,6 +104,8 @@ def _show_scores(source: str, result: "Evaluation") -> None:
         options.echo(
             f"Share of steps: {', '.join(f'{name} {number} {share:.0%}' for number, share in shares.items())}"
         )
+    for name, mean in result.signals.items():
+        options.echo(f"Mean {name} {mean:,.4g} an episode")
     if result.helpers:
         options.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:

@@ -9,8 +9,8 @@ from rich.table import Table
 
 from gameagents.cli import options
 from gameagents.errors import printable
+from gameagents.files import strict_json
 from gameagents.registry import Registry
-from gameagents.storage.files import strict_json
 
 
 @click.command()

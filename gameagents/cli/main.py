@@ -11,9 +11,8 @@ import click
 from gameagents import __version__
 from gameagents.cli.options import echo
 from gameagents.components import resolve
-from gameagents.errors import InputError, RunError, printable, unknown_name
+from gameagents.errors import InputError, Interrupted, RunError, printable, unknown_name
 from gameagents.registry import Registry
-from gameagents.training.signals import Interrupted
 
 
 class _Commands(click.Group):

@@ -1,4 +1,4 @@
-"""Options and output that several commands share."""
+"""Options and output that commands share, a plugin's among them."""
 
 import contextlib
 import os
@@ -10,6 +10,8 @@ import click
 from rich.console import Console
 
 from gameagents.errors import printable
+
+__all__ = ["WHOLE_NUMBER", "as_json", "bind", "echo", "game", "greedy", "plugin", "seed", "stdout_reserved"]
 
 
 class _WholeNumber(click.ParamType):
@@ -37,7 +39,7 @@ plugin = click.option(
     "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load a local plugin file."
 )
 cluster = click.option(
-    "--cluster", metavar="ADDRESS", help="Work on Ray: HOST:PORT, or 'local' for a cluster of this machine."
+    "--cluster", metavar="ADDRESS", help="Work on Ray: HOST:PORT, 'auto', or 'local' to start a cluster here."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 seed = click.option("--seed", type=WHOLE_NUMBER, default=0, show_default=True, help="Chooses the episodes.")
@@ -70,4 +72,5 @@ def stdout_reserved() -> Iterator[None]:
 
 
 def echo(line: str, err: bool = False) -> None:
+    """Print a line, with any control characters in it shown as text."""
     click.echo(printable(line), err=err)

@@ -45,8 +45,8 @@ def command(
     """Watch AGENT play an episode, in the terminal or a video. Or play yourself: human --game ID."""
     from gameagents.config.bindings import from_mapping
     from gameagents.config.job import named
+    from gameagents.evaluation.live import HumanAgent, play_live
     from gameagents.replays import Replay
-    from gameagents.replays.live import HumanAgent, play_live
     from gameagents.replays.video import check_video_path, render_replay
     from gameagents.storage.agents import open_agent
 

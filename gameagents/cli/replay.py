@@ -11,8 +11,8 @@ from gameagents.cli import options
 from gameagents.components import labelled
 from gameagents.config.job import configure
 from gameagents.errors import InputError
+from gameagents.files import strict_json
 from gameagents.registry import Registry
-from gameagents.storage.files import strict_json
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _same_game = click.option(

@@ -8,7 +8,7 @@ import gameagents
 from gameagents.cli import options
 from gameagents.components import labelled
 from gameagents.errors import InputError
-from gameagents.federated.traffic import describe_traffic
+from gameagents.training.federated.traffic import describe_traffic
 
 
 @click.command()

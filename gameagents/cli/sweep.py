@@ -10,7 +10,7 @@ import click
 from gameagents.cli import options
 from gameagents.components import labelled
 from gameagents.errors import InputError
-from gameagents.storage.files import strict_json
+from gameagents.files import strict_json
 
 _TRIALS_SHOWN = 10
 
@@ -63,7 +63,8 @@ def command(
         click.echo(strict_json(result))
     else:
         _show_trials(result)
-        _show_advice(result, [word for file in plugins for word in ("--plugin", file)])
+        flags = [*(("--plugin", file) for file in plugins), *(("--game", game) for game in games[-1:])]
+        _show_advice(result, [word for flag in flags for word in flag])
 
 
 def _show_trials(result: dict[str, Any]) -> None:
@@ -83,11 +84,11 @@ def _show_trials(result: dict[str, Any]) -> None:
             options.echo(f"{trial['number']:5} {figures}  {listed(trial['settings'])}")
 
 
-def _show_advice(result: dict[str, Any], plugins: list[str]) -> None:
+def _show_advice(result: dict[str, Any], flags: list[str]) -> None:
     best, first = result["best"], result["trials"][0]
     run = ["gameagents", "run", "--gin", result["best_gin"], "--seed", str(result["seeds"][-1] + 1)]
     runs = dict.fromkeys([*best["runs"], *(() if first["settings"] else first["runs"])])
     report = ["gameagents", "report", *runs, "--out", "sweep.html"]
     options.echo(f"\nWrote trial {best['number']} to {result['best_gin']}.\n{result['note']}")
-    options.echo(f"For a fair one, train with a new seed: {shlex.join([*run, *plugins])}")
-    options.echo(f"See its runs with: {shlex.join([*report, *plugins])}")
+    options.echo(f"For a fair one, train with a new seed: {shlex.join([*run, *flags])}")
+    options.echo(f"See its runs with: {shlex.join([*report, *flags])}")

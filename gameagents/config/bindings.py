@@ -1,18 +1,18 @@
 """Reads gin text into bindings. The only module that parses gin.
 
-gin's own parser gives the statements. Its global store, and its `import` lines, are not used.
+gin's own parser gives the statements. Its `import` lines are not used.
 """
 
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gameagents.errors import InputError, unknown_name
-from gameagents.storage.files import user_path
+from gameagents.files import user_path
 
 MAX_FILE_BYTES = 1_000_000
 MAX_FILES = 200
@@ -24,6 +24,10 @@ class Reference:
 
     scope: str
     name: str
+    is_called: bool = True
+
+    def __repr__(self) -> str:
+        return f"@{self.scope}{'/' if self.scope else ''}{self.name}{'()' if self.is_called else ''}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class Macro:
     """`%name`."""
 
     name: str
+
+    def __repr__(self) -> str:
+        return f"%{self.name}"
+
+
+REQUIRED_MACRO = Macro("gin.REQUIRED")
 
 
 @dataclass(frozen=True)
@@ -43,19 +53,37 @@ class Binding:
     origin: str
     scope: str = ""
 
+    @property
+    def name(self) -> str:
+        """As on the left of its line."""
+        return f"{self.scope}/{self.section}.{self.parameter}".strip("/.")
+
 
 def from_mapping(settings: Mapping[str, Any], origin: str) -> list[Binding]:
     """Take {"ppo.epochs": 2} or {"ppo": {"epochs": 2}}."""
     bindings = []
     for key, value in settings.items():
-        section, _, parameter = key.partition(".")
-        if parameter:
+        section, _, parameter = key.rpartition(".")
+        if section:
             bindings.append(Binding(section, parameter, value, origin))
         elif isinstance(value, Mapping):
-            bindings += [Binding(section, name, item, origin) for name, item in value.items()]
+            bindings += [Binding(key, name, item, origin) for name, item in value.items()]
         else:
             raise InputError(f"{origin}: {key!r} is not of the form 'name.parameter'")
     return bindings
+
+
+def follow_macro(value: Any, bindings: Sequence[Binding]) -> Any:
+    """The last definition of a macro, through any other macros. Other values stay as they are."""
+    macros, seen = {binding.name: binding.value for binding in bindings if not binding.parameter}, set()
+    while isinstance(value, Macro):
+        if value.name not in macros:
+            raise InputError(unknown_name("macro", value.name, macros))
+        if value.name in seen:
+            raise InputError(f"{value} is defined in a circle")
+        seen.add(value.name)
+        value = macros[value.name]
+    return value
 
 
 class GinReader:
@@ -120,10 +148,10 @@ class GinReader:
         class Delegate(config_parser.ParserDelegate):
             def configurable_reference(self, scoped_name: str, evaluate: bool) -> Reference:
                 scope, _, name = scoped_name.rpartition("/")
-                return Reference(scope, name)
+                return Reference(scope, name, evaluate)
 
             def macro(self, name: str) -> Macro:
-                return Macro(name)
+                return REQUIRED_MACRO if name == REQUIRED_MACRO.name else Macro(name)
 
         statements: list[Any] = []
         parser = None

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gameagents.config.bindings import Binding, Macro, Reference
+from gameagents.config.bindings import REQUIRED_MACRO, Binding, Macro, Reference
+from gameagents.config.configurables import REFERENCE_KEY, Configurables, is_constant
 from gameagents.config.schema import PART_KEY, PARTS, parameters
 from gameagents.config.sections import RunSettings
 from gameagents.errors import InputError, unknown_name
@@ -21,14 +22,26 @@ def _holds_scopes(binding: Binding) -> bool:
     return binding.section == "sweep" or (binding.section, binding.parameter) in _LISTS_OF_SCOPES
 
 
+def _is_overridden(binding: Binding, later: Sequence[Binding]) -> bool:
+    return any(
+        (other.scope, other.parameter) == (binding.scope, binding.parameter)
+        and (
+            other.section == binding.section or bool({"learner", "model"} & {other.section, binding.section})
+        )
+        for other in later
+    )
+
+
 class Expander:
-    def __init__(self, bindings: Sequence[Binding]) -> None:
-        self._bindings = [binding for binding in bindings if binding.parameter]
-        self._macros = {
-            f"{binding.scope}/{binding.section}".lstrip("/"): binding
-            for binding in bindings
-            if not binding.parameter
-        }
+    def __init__(self, bindings: Sequence[Binding], configurables: Configurables) -> None:
+        self._bindings = [
+            binding
+            for index, binding in enumerate(bindings)
+            if binding.parameter
+            and not (binding.value is REQUIRED_MACRO and _is_overridden(binding, bindings[index + 1 :]))
+        ]
+        self._macros = {binding.name: binding for binding in bindings if not binding.parameter}
+        self._configurables = configurables
         self._used_macros: set[str] = set()
         self._used_scopes = {""}
         self._gathered_scopes = {""}
@@ -52,7 +65,9 @@ class Expander:
                 )
         for binding in self._bindings:
             is_part = binding.section in PARTS
-            if binding.scope not in (self._used_scopes if is_part else self._gathered_scopes):
+            if binding.scope not in (self._used_scopes if is_part else self._gathered_scopes) and (
+                is_part or not self._configurables.selector(binding.section)
+            ):
                 names = [binding.section] if is_part else _SCOPES
                 references = " or ".join(f"@{binding.scope}/{name}()" for name in names)
                 raise InputError(f"{binding.origin}: nothing refers to {references}, so this has no effect")
@@ -67,12 +82,19 @@ class Expander:
             return tuple(items) if isinstance(value, tuple) else items
         if isinstance(value, Mapping):
             return {key: self._expand(item, within, path, scope) for key, item in value.items()}
+        if value is REQUIRED_MACRO:
+            name = path[-1].name if path and isinstance(path[-1], Macro) else within.name
+            raise InputError(f"{within.origin}: {name} is {value}. Set it in a later file, or with --bind.")
         if isinstance(value, Macro):
+            if value.name not in self._macros and is_constant(value.name):
+                return {REFERENCE_KEY: repr(value)}
             if value.name not in self._macros:
                 raise InputError(f"{within.origin}: {unknown_name('macro', value.name, self._macros)}")
             self._used_macros.add(value.name)
             return self._expand(self._macros[value.name].value, within, (*path, value), scope)
         if isinstance(value, Reference):
+            if value.name not in PARTS and self._configurables.selector(value.name):
+                return {REFERENCE_KEY: repr(replace(value, name=self._configurables.shortened(value.name)))}
             if value.name in _SCOPES and not _holds_scopes(within):
                 raise InputError(f"{within.origin}: @{value.name}() belongs in a list of {value.name}s")
             reference = value if value.name in _SCOPES else replace(value, scope=value.scope or scope)

@@ -37,7 +37,11 @@ def configure(
 
 
 def layer(
-    registry: Registry, gin: GinFiles = (), settings: Settings | None = None, **flags: Any
+    registry: Registry,
+    gin: GinFiles = (),
+    settings: Settings | None = None,
+    kind: type[Config] = Config,
+    **flags: Any,
 ) -> list[Binding]:
     """All bindings, weakest first. Where no file chooses a game, the game's own config comes first."""
     reader = GinReader(registry.configs())
@@ -46,7 +50,7 @@ def layer(
     overrides = [*read_settings(settings, registry), *named(**flags)]
 
     if not any((binding.section, binding.parameter) == ("run", "game") for binding in from_files):
-        game = Config([*from_files, *overrides], registry).game
+        game = kind([*from_files, *overrides], registry).game
         if game.config is not None:
             from_files = [*reader.read_file(game.config, f"game {game.name!r}"), *from_files]
     # Someone who asks for ten minutes does not expect the file's step budget to end the run sooner.

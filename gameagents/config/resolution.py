@@ -1,5 +1,6 @@
 """Resolves bindings, once, into the checked plain values that runs use and store."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,8 +9,9 @@ from typing import Any
 
 from gameagents.components import Game, Launch, Learner, Target, resolve
 from gameagents.config.bindings import Binding, from_mapping
+from gameagents.config.configurables import Configurables, has_reference
 from gameagents.config.expansion import Expander
-from gameagents.config.foreign_names import our_parameter
+from gameagents.config.foreign_names import rows_for
 from gameagents.config.schema import (
     PART_KEY,
     PARTS,
@@ -23,7 +25,7 @@ from gameagents.config.schema import (
 )
 from gameagents.config.scopes import Scope
 from gameagents.config.sections import SECTIONS, EnvSettings, RunSettings
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.registry import Registry
 
 
@@ -36,7 +38,8 @@ class Config:
         self._schemas: dict[str, dict[str, Parameter]] = {}
         self._origins: dict[str, str] = {}
 
-        expander = Expander(list(bindings))
+        self._configurables = Configurables(registry.plugin_files)
+        expander = Expander(list(bindings), self._configurables)
         # Only `gameagents sweep` reads the settings of a sweep, so the same file also trains one run.
         self._bindings = [binding for binding in expander.settings() if binding.section != "sweep"]
         self._given = [binding for binding in self._bindings if not binding.scope]
@@ -57,6 +60,7 @@ class Config:
         if clashes := [name for name in chosen if [*chosen, *SECTIONS, *PARTS].count(name) > 1]:
             raise InputError(f"two things are called {clashes[0]!r} in gin. Rename one in its plugin.")
         self._bindings = [named for binding in self._bindings for named in self._without_alias(binding)]
+        self._gather_configurables()
         for binding in self._bindings:
             self._check(binding)
         for name in [*SECTIONS, *chosen]:
@@ -68,6 +72,8 @@ class Config:
         """False for a setting of a game, model, learner or reference that this config has not chosen."""
         chosen = {"learner": self.inner_learner.name, "model": self.model.name}
         section = chosen.get(binding.section, binding.section)
+        if self._configurables.selector(section):
+            return True
         if section in PARTS:
             return repr({PART_KEY: section})[1:-1] in repr(self.values)
         return section in self.values and binding.parameter in self._schema(section)
@@ -116,10 +122,18 @@ class Config:
         """The keyword arguments for the game, model or learner with this gin name."""
         schema = self._schema(name)
         # A default is passed on as its author wrote it, even where it departs from the annotation.
-        return {
+        settings = {
             key: schema[key].default if _is_default(value, schema[key]) else convert(value, schema[key].hint)
             for key, value in self.values[name].items()
         }
+        for key in filter(lambda key: has_reference(self.values[name][key]), settings):
+            with self._blame(f"{name}.{key}"):
+                settings[key] = self.configurables.evaluated(settings[key])
+        return settings
+
+    @property
+    def configurables(self) -> Configurables:
+        return replace(self._configurables, bindings=as_given(self.values.get("gin", {}).get("bindings", {})))
 
     def section(self, name: str) -> Any:
         """The dataclass of a section of the core."""
@@ -131,10 +145,13 @@ class Config:
         settings = self.settings(self.game.gin_name)
         if self.game.prepare is None:
             return Launch(settings=settings)
-        with self.located():
+        with self.located(), self.configurables.bound():
             prepared = resolve(self.game.prepare)(*self.game.args, **settings)
             launch: Launch = prepared if isinstance(prepared, Launch) else prepared.launch()
-        self.values[self.game.gin_name] = plain(launch.settings)
+        referring = {
+            key: value for key, value in self.values[self.game.gin_name].items() if has_reference(value)
+        }
+        self.values[self.game.gin_name] = plain({**launch.settings, **referring})
         return launch
 
     @contextmanager
@@ -147,6 +164,10 @@ class Config:
             if setting not in self._origins:
                 raise
             raise InputError(f"{self._origins[setting]}: {error}") from None
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return (*self.game.signals, *self.env.signals)
 
     @property
     def needs_consent(self) -> bool:
@@ -162,11 +183,50 @@ class Config:
             )
 
     def to_gin(self) -> str:
-        return "\n".join(
-            "".join(f"{name}.{key} = {as_given(value)!r}\n" for key, value in section.items())
+        sections = [
+            section["bindings"]
+            if name == "gin"
+            else {f"{name}.{key}": value for key, value in section.items()}
             for name, section in self.values.items()
+        ]
+        return "\n".join(
+            "".join(f"{key} = {as_given(value)!r}\n" for key, value in section.items())
+            for section in sections
             if section
         )
+
+    def _gather_configurables(self) -> None:
+        """Turn the bindings of users' own `@gin.configurable`s into the one setting `gin.bindings`."""
+        gathered: dict[str, Any] = {}
+        others = []
+        for binding in self._bindings:
+            if binding.name == "gin.bindings":
+                gathered |= self._check(binding)
+            elif binding.section in self._names() or not self._configurables.selector(binding.section):
+                others.append(binding)
+            elif (
+                owner := self._chosen_as(self._configurables.target(binding.section))
+            ) and not binding.scope:
+                others.append(replace(binding, section=owner))  # as we pass all its settings ourselves
+            else:
+                name = replace(binding, section=self._configurables.shortened(binding.section)).name
+                with blamed_on(binding.origin):
+                    self._configurables.check(name)
+                    gathered[name] = plain(binding.value, keep_tuples=True)
+        self._bindings = [*others, Binding("gin", "bindings", gathered, "the config")]
+
+    def _chosen_as(self, target: Any) -> str | None:
+        """The gin name of the run's game, model or learner, if `target` is what builds it."""
+        builders = {
+            self.game.gin_name: self.game.prepare or self.game.env or self.game.vector_env,
+            self.model.name: self.model.build,
+            self.inner_learner.name: self.inner_learner.build,
+        }
+        return next((n for n, own in builders.items() if inspect.unwrap(load_target(own, n)) is target), None)
+
+    def _names(self) -> list[str]:
+        games = [game.gin_name for game in self.registry.games.values()]
+        return [*SECTIONS, *PARTS, *games, *self.registry.models, *self.registry.learners, "learner", "model"]
 
     @contextmanager
     def _blame(self, setting: str, origin: str | None = None) -> Iterator[None]:
@@ -220,14 +280,14 @@ class Config:
 
     def _hint_from_abroad(self, binding: Binding) -> str | None:
         """For an unknown setting written as in another library, such as ppo.gamma or ACAgent.discount."""
-        parameter = our_parameter(binding.parameter)
-        if parameter == binding.parameter and not binding.section.endswith("Agent"):
-            return None
         learner = getattr(self, "inner_learner", None)  # which is not known while `run` is read
-        for section in [*([learner.name] if learner else []), "run"]:
-            if parameter in self._schema(section):
-                given = f"{binding.section}.{binding.parameter}"
-                return f"unknown setting {given!r}. Did you mean '{section}.{parameter}'?"
+        for row in rows_for(binding.parameter):
+            section, _, parameter = row.ours.partition(".")
+            if section == "learner" and learner is not None:
+                section = learner.name
+            if section != "learner" and section in self._names() and parameter in self._schema(section):
+                hint = f"Did you mean '{section}.{parameter}'? {row.note}".strip()
+                return f"unknown setting {binding.name!r}. {hint}"
         return None
 
     def _fill(self, name: str) -> None:
@@ -259,16 +319,7 @@ class Config:
             return parameters(load_target(self.registry.models[name].build, name), 2)
         if name in self.registry.learners:
             return parameters(load_target(self.registry.learners[name].build, name), 1)
-        known = [
-            *SECTIONS,
-            *PARTS,
-            *games,
-            *self.registry.models,
-            *self.registry.learners,
-            "learner",
-            "model",
-        ]
-        raise InputError(unknown_name("name", name, known))
+        raise InputError(unknown_name("name", name, self._names()))
 
 
 def _rebuilt(values: dict[str, dict[str, Any]], plugins: list[object]) -> Config:

@@ -15,14 +15,15 @@ from typing import Annotated, Any, Literal, NamedTuple, Union
 import numpy as np
 
 from gameagents.components import resolve
+from gameagents.config.configurables import REFERENCE_KEY, is_required
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import Range
 
 PART_KEY, _TUPLE_KEY = "@", "@tuple"
 PARTS = {
-    "linear": "gameagents.training.schedules:Linear",
-    "cosine": "gameagents.training.schedules:Cosine",
-    "piecewise": "gameagents.training.schedules:Piecewise",
+    "linear": "gameagents.schedules:Linear",
+    "cosine": "gameagents.schedules:Cosine",
+    "piecewise": "gameagents.schedules:Piecewise",
     "standardize": "gameagents.policy.preprocessing:Standardize",
     "clip": "gameagents.policy.preprocessing:Clip",
     "grayscale": "gameagents.policy.preprocessing:Grayscale",
@@ -71,7 +72,8 @@ def parameters(target: Callable[..., Any], positional: int = 0) -> dict[str, Par
     for index, (name, parameter) in enumerate(signature.parameters.items()):
         is_keyword = parameter.kind is parameter.KEYWORD_ONLY
         if is_keyword or (parameter.kind is parameter.POSITIONAL_OR_KEYWORD and index >= positional):
-            found[name] = Parameter(hints.get(name, _hint_from(parameter.default)), parameter.default)
+            default = REQUIRED if is_required(parameter.default) else parameter.default
+            found[name] = Parameter(hints.get(name, _hint_from(default)), default)
     for field in dataclasses.fields(target) if dataclasses.is_dataclass(target) else ():
         if field.name in found and field.default_factory is not dataclasses.MISSING:
             found[field.name] = found[field.name]._replace(default=field.default_factory())
@@ -125,6 +127,8 @@ def convert(value: Any, hint: Any) -> Any:
     """Give the plain `value` as the type `hint`, or raise an `InputError` that says what it must be."""
     value = as_given(value, _GivenTuple)
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    if isinstance(value, dict) and REFERENCE_KEY in value:  # whose type is the user's business
+        return value
     if origin is Annotated:
         result = convert(value, arguments[0])
         for bounds in arguments[1:]:
@@ -161,7 +165,7 @@ def convert(value: Any, hint: Any) -> Any:
     elif isinstance(value, dict) and PART_KEY in value:
         if isinstance(part := _build_part(value), origin):
             return part
-    elif not _parts_of(origin):
+    elif origin is not abc.Callable and not _parts_of(origin):
         return value
     raise _WrongKind(f"must be {describe(hint)}, not {value!r}")
 
@@ -231,5 +235,7 @@ def describe(hint: Any) -> str:
         return "a dict"
     if origin is type(None):
         return "None"
+    if origin is abc.Callable:
+        return "a reference to a @gin.configurable"
     parts = " or ".join(f"@{name}()" for name in _parts_of(origin))
     return _WORDS.get(origin) or parts or f"a {origin.__name__}"

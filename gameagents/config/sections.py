@@ -1,7 +1,8 @@
 """The settings that belong to the core. docs/configuration.md explains each."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
 
 from gameagents.config.scopes import Stage
 from gameagents.limits import Count, Natural, Positive, Range, Width
@@ -17,6 +18,7 @@ SECTIONS = {
     "opponent": "gameagents.config.sections:OpponentSettings",
     "curriculum": "gameagents.config.sections:CurriculumSettings",
     "cluster": "gameagents.config.sections:ClusterSettings",
+    "gin": "gameagents.config.sections:GinSettings",
     "preprocess": "gameagents.policy.preprocessing:PreprocessSettings",
 }
 
@@ -45,6 +47,7 @@ class EnvSettings:
     action_repeat: Annotated[int, Range(1, 1000)] = 1
     max_episode_steps: Count | None = None
     stagger_steps: Count | None = None
+    signals: tuple[str, ...] = ()
     max_restarts: Annotated[int, Range(0, 100)] = 3
     timeout_seconds: Annotated[float, Range(0, 86_400, open_low=True)] = 600.0
 
@@ -97,3 +100,9 @@ class CurriculumSettings:
 @dataclass(frozen=True, kw_only=True)
 class ClusterSettings:
     address: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GinSettings:
+    bindings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of users' own `@gin.configurable`s."""

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.signals import add_signals
 from gameagents.errors import RunError
+from gameagents.specs import ActionSpec, Boolean, Real
 
 Seeds = Sequence[int] | None
 State = dict[str, Any]
@@ -22,6 +24,7 @@ class Outcome(NamedTuple):
     truncated: np.ndarray
     void: np.ndarray
     """The step did not take place, as the game crashed or only reset. Its episode does not count."""
+    signals: Arrays
 
     @property
     def ended(self) -> np.ndarray:
@@ -30,12 +33,14 @@ class Outcome(NamedTuple):
     @classmethod
     def empty(cls, interface: Interface, count: int) -> Self:
         terminated, truncated, void = np.zeros((3, count), bool)
-        return cls(blank_observations(interface, count), np.zeros(count), terminated, truncated, void)
+        return cls(blank_observations(interface, count), np.zeros(count), terminated, truncated, void, {})
 
     def put(self, rows: np.ndarray, other: "Outcome") -> None:
+        """Replace these rows. Only their signals are added to."""
         put(self.observation, rows, other.observation)
-        for own, others in zip(self[1:], other[1:], strict=True):
+        for own, others in zip(self[1:5], other[1:5], strict=True):
             own[rows] = others
+        add_signals(self.signals, len(self.reward), rows, other.signals)
 
 
 def take(arrays: Arrays, rows: Any) -> Arrays:
@@ -52,6 +57,15 @@ def blank_observations(interface: Interface, count: int) -> Arrays:
     return {
         key: np.full((count, *shape), key in interface.mask_shapes, dtype)
         for key, (shape, dtype) in interface.layout.items()
+    }
+
+
+def blank_actions(spec: ActionSpec, count: int) -> Arrays:
+    return {
+        name: np.zeros((count, head.size), np.float32)
+        if isinstance(head, Boolean | Real)
+        else np.zeros(count, np.int64)
+        for name, head in spec.heads.items()
     }
 
 

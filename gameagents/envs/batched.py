@@ -81,7 +81,10 @@ class BatchedEnv(VectorEnv, ABC):
         """Give the observations, in newly allocated arrays."""
 
     def step_info(self, games: np.ndarray) -> dict[str, np.ndarray]:
-        """Give the `info` of the step that these games have just played, as one array for each key."""
+        """Give the `info` of the step that these games have just played, as one array for each key.
+
+        The keys must be the same at every step.
+        """
         return {}
 
     def draw(self, game: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The checks on what a game gives. All that plays a game goes through them."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,9 +18,12 @@ _Result = TypeVar("_Result")
 def one_reward(reward: Any) -> float:
     """Any kind of number, or an array that holds one."""
     try:
-        return float(reward) if isinstance(reward, int | float) else float(np.asarray(reward).item())
+        number = float(reward) if isinstance(reward, int | float) else float(np.asarray(reward).item())
     except (TypeError, ValueError):
         raise BadOutput(f"the reward must be one number, but is {reward!r}") from None
+    if not math.isfinite(number):
+        raise BadOutput(f"the reward must be finite, but is {number}")
+    return number
 
 
 def batch_rewards(rewards: Any, count: int) -> np.ndarray:

@@ -4,48 +4,50 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 
-from gameagents.cluster.hosts import Hosts
 from gameagents.components import Game, resolve
+from gameagents.config.configurables import Configurables
 from gameagents.config.resolution import Config
 from gameagents.config.schema import parameters
 from gameagents.envs.batch import Batch
-from gameagents.envs.batched import BatchedEnv, SingleEnv
+from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import Checked
 from gameagents.envs.env_list import EnvList
 from gameagents.envs.interface import Interface
 from gameagents.envs.native import LockstepBatch, NativeBatch
-from gameagents.envs.versus import Versus
+from gameagents.envs.registration import make_env
+from gameagents.envs.versus import Opponent, Versus
 from gameagents.envs.workers import WorkerBatch
 from gameagents.envs.wrappers import ActionRepeat, StepLimit
 from gameagents.errors import InputError, game_fault
-
-if TYPE_CHECKING:
-    from gameagents.agents import Player
+from gameagents.processes.hosts import Hosts
 
 
-def make_env(game: Game, settings: dict[str, Any], render_mode: str | None = None) -> gymnasium.Env:
-    """One plain environment. A game that takes no `render_mode` is made without it."""
-    target = resolve(game.env or game.vector_env)  # type: ignore[arg-type]
-    if render_mode is not None and "render_mode" in parameters(target):
-        settings = {**settings, "render_mode": render_mode}
-    if game.env is None:
-        return SingleEnv(target(*game.args, num_envs=1, **settings))
-    return target(*game.args, **settings)
+def env_maker(config: Config, render_mode: str | None = None) -> Callable[[], gymnasium.Env]:
+    """Makes plain environments, in any process. A game that takes no `render_mode` is made without it."""
+    game, settings = config.game, dict(config.launch.settings)
+    if render_mode is not None and "render_mode" in parameters(resolve(game.env or game.vector_env or "")):
+        settings["render_mode"] = render_mode
+    return partial(_make_configured, config.configurables, game, settings)
+
+
+def _make_configured(configurables: Configurables, game: Game, settings: dict[str, Any]) -> gymnasium.Env:
+    configurables.bind()
+    return make_env(game, **settings)
 
 
 def read_interface(config: Config) -> Interface:
-    with config.located(), EnvList(partial(make_env, config.game, dict(config.launch.settings)), 1) as probe:
+    with config.located(), EnvList(env_maker(config), 1) as probe:
         return probe.interface
 
 
 def open_games(
     config: Config,
     count: int,
-    opponent: Callable[[Batch], "Player"] | None = None,
+    opponent: Callable[[Batch], Opponent] | None = None,
     *,
     lockstep: bool = False,
     pictures: bool = False,
@@ -61,6 +63,7 @@ def open_games(
             raise InputError(f"opponent.player is set, but {config.game.name} is a game for one")
     count = min(count, config.launch.max_envs or count)
     env = config.env
+    config.configurables.bind()
     cuts_episodes = env.max_episode_steps or env.stagger_steps
     lockstep = lockstep and env.action_repeat == 1 and not cuts_episodes and config.game.players == 1
     with config.located():
@@ -85,9 +88,9 @@ def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:
     try:
         vector = resolve(game.vector_env)(*game.args, num_envs=count, **launch.settings)
         if isinstance(vector, BatchedEnv):
-            return NativeBatch(vector)
+            return NativeBatch(vector, config.signals)
         if lockstep:
-            return LockstepBatch(vector)
+            return LockstepBatch(vector, config.signals)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - raised again, with its place
         raise game_fault(f"game {game.name!r}", error) from None
     vector.close()
@@ -95,18 +98,19 @@ def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:
 
 
 def _open_plain(config: Config, count: int, pictures: bool, hosts: Hosts | None) -> Batch:
-    make = partial(make_env, config.game, dict(config.launch.settings), "rgb_array" if pictures else None)
+    make = env_maker(config, "rgb_array" if pictures else None)
     # An agent that was trained on a cluster may name more workers than are of use here.
     wanted = config.env.workers if hosts else min(config.env.workers, os.cpu_count() or 1)
     workers = count if config.launch.isolated else wanted
     if not workers:
-        return EnvList(make, count, max_restarts=config.env.max_restarts)
+        return EnvList(make, count, max_restarts=config.env.max_restarts, signals=config.signals)
     return WorkerBatch(
         make,
         count,
         read_interface(config),
         workers=workers,
         max_restarts=config.env.max_restarts,
+        signals=config.signals,
         timeout=config.env.timeout_seconds,
         hosts=hosts or Hosts(config.registry.plugin_files),
     )

@@ -1,5 +1,6 @@
 """Batches over natively batched games."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from gameagents.envs.batch import Batch, Outcome, Seeds, State, put, take
 from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import batch_rewards
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.signals import add_signals, read_signals
 from gameagents.envs.spaces import attribute
 
 
 class _VectorBatch(Batch):
-    def __init__(self, env: Any) -> None:
-        self.env = env
+    def __init__(self, env: Any, signals: Sequence[str] = ()) -> None:
+        self.env, self._signals = env, signals
         self.size = env.num_envs
         self.interface = Interface.of(env)
 
@@ -34,6 +36,7 @@ class NativeBatch(_VectorBatch):
     """A `BatchedEnv`, which already works on subsets of its games."""
 
     env: BatchedEnv
+    _has_signals = True
 
     def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays:
         if seeds is not None:
@@ -45,7 +48,11 @@ class NativeBatch(_VectorBatch):
         reward, terminated, truncated = self.env.step_games(games, self.interface.action_batch(actions))
         observation = self.interface.encode_batch(self.env.observe(games), len(games))
         flags = np.array(terminated, bool), np.array(truncated, bool), np.zeros(len(games), bool)
-        return Outcome(observation, batch_rewards(reward, len(games)), *flags)
+        signals = {}
+        if self._has_signals:  # A batch gives the same keys at every step, and asking for them takes time.
+            signals = read_signals(self.env.step_info(games), self._signals, len(games))
+            self._has_signals = bool(signals)
+        return Outcome(observation, batch_rewards(reward, len(games)), *flags, signals)
 
     def observe_as(self, other: Batch) -> Arrays | None:
         state = other.get_state() if isinstance(other, NativeBatch) else None
@@ -64,8 +71,8 @@ class LockstepBatch(_VectorBatch):
     In next-step mode, the step that the environment spends on resetting is reported as void.
     """
 
-    def __init__(self, env: VectorEnv) -> None:
-        super().__init__(env)
+    def __init__(self, env: VectorEnv, signals: Sequence[str] = ()) -> None:
+        super().__init__(env, signals)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._current: Arrays = {}
         self._resetting = np.zeros(self.size, bool)
@@ -85,13 +92,17 @@ class LockstepBatch(_VectorBatch):
         )
         self._current = self._encode(observations, info)
         flags = np.array(terminated, bool), np.array(truncated, bool), self._resetting
-        outcome = Outcome(take(self._current, games), batch_rewards(reward, len(games)), *flags)
+        signals = read_signals(info, self._signals, self.size)
+        outcome = Outcome(take(self._current, games), batch_rewards(reward, len(games)), *flags, signals)
         ended = outcome.terminated | outcome.truncated
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
             for key in self.interface.mask_shapes:
                 self._current[key][ended] = True
         elif self._mode is AutoresetMode.SAME_STEP and ended.any():
+            for values in signals.values():
+                values[ended] = 0
+            add_signals(signals, self.size, games, read_signals(info["final_info"], self._signals, self.size))
             finals = list(info["final_obs"][ended])
             put(outcome.observation, ended, self.interface.encode(finals, [None] * len(finals)))
         return outcome

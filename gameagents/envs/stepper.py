@@ -7,6 +7,7 @@ import numpy as np
 
 from gameagents.envs.batch import Batch, State, put, take
 from gameagents.envs.interface import Arrays
+from gameagents.envs.signals import SignalSums
 from gameagents.seeds import derive_seed
 
 _log = logging.getLogger(__name__)
@@ -20,6 +21,8 @@ class Episode(NamedTuple):
 
 
 class Step(NamedTuple):
+    """What one step of all the games gave, with one row for each."""
+
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
@@ -32,7 +35,12 @@ class Step(NamedTuple):
 
 
 class Stepper:
+    """A run's games. Each is reset in the step in which its episode ends."""
+
     observation: Arrays
+    """What to act on next: an array for each entry and mask, with one row a game."""
+    signals: Arrays
+    """Those of the latest step."""
     timed_out: np.ndarray
     """The games that the latest step truncated at a time limit, and not just to stagger their episodes."""
     _scores: np.ndarray
@@ -40,12 +48,13 @@ class Stepper:
     _cuts: np.ndarray
     """The length at which each game's episode is cut; 0 for none."""
 
-    def __init__(self, batch: Batch, seed: int, stagger_steps: int | None = None) -> None:
+    def __init__(self, batch: Batch, seed: int, stagger_steps: int | None = None, window: int = 100) -> None:
         """With `stagger_steps`, the first episodes are cut at lengths spread up to it, and do not count."""
         self.batch = batch
         self._stagger_steps = stagger_steps or 0
         self.games = np.arange(batch.size)
         self._episodes: list[Episode] = []
+        self.signal_sums = SignalSums(batch.size, window)
         self._restart(seed)
 
     def step(self, actions: Arrays) -> Step:
@@ -53,6 +62,8 @@ class Stepper:
         outcome = self.batch.step(self.games, actions)
         self._scores += outcome.reward
         self._lengths += 1
+        self.signals = outcome.signals
+        self.signal_sums.add(self.games, outcome.signals)
         uncounted, self.timed_out = outcome.void, outcome.truncated & ~outcome.terminated
         if self._stagger_steps:
             cut = (self._lengths == self._cuts) & ~outcome.ended
@@ -62,6 +73,7 @@ class Stepper:
         if len(ended):
             finished = ended[~uncounted[ended]]
             self._episodes += map(Episode, self._scores[finished].tolist(), self._lengths[finished].tolist())
+            self.signal_sums.end(ended, finished)
             self._scores[ended] = self._lengths[ended] = self._cuts[ended] = 0
             put(self.observation, ended, self.batch.reset(ended))
         truncated = outcome.truncated & ~outcome.terminated
@@ -73,11 +85,13 @@ class Stepper:
         return self._lengths == 0
 
     def pop_episodes(self) -> list[Episode]:
+        """Those that have ended since the last call, for `Advance.episodes`."""
         episodes, self._episodes = self._episodes, []
         return episodes
 
     def get_state(self) -> State:
-        counts = {"scores": self._scores, "lengths": self._lengths, "cuts": self._cuts}
+        counts: State = {"scores": self._scores, "lengths": self._lengths, "cuts": self._cuts}
+        counts |= {"signals": self.signal_sums.get_state()}
         return {"games": self.batch.get_state(), "observation": self.observation, **counts}
 
     def set_state(self, state: State | None, steps: int) -> None:
@@ -88,11 +102,9 @@ class Stepper:
             and len(state["scores"]) == self.batch.size
             and self.batch.set_state(state["games"])
         ):
-            self.observation, self._scores, self._lengths = (
-                state["observation"],
-                state["scores"],
-                state["lengths"],
-            )
+            self.observation = state["observation"]
+            self._scores, self._lengths = state["scores"], state["lengths"]
+            self.signal_sums.set_state(state.get("signals", self.signal_sums.get_state()))
             self._cuts = state.get("cuts", np.zeros_like(self._lengths))
             return
         _log.warning("The games could not be restored exactly, so new episodes begin.")

@@ -5,7 +5,7 @@ are from that side's point of view, and the reward is that of the side that has 
 gets its negative. Sides alternate, unless the observation has "to_move", 0 or 1.
 """
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from gameagents.envs.batch import Batch, Outcome, Seeds, State, blank_observatio
 from gameagents.envs.interface import Arrays
 from gameagents.envs.wrappers import BatchWrapper
 
-if TYPE_CHECKING:
-    from gameagents.agents import Player
+
+class Opponent(Protocol):
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays: ...
+    def reset(self, games: np.ndarray) -> None: ...
+    def get_state(self) -> State: ...
+    def set_state(self, state: State) -> None: ...
 
 
 class Versus(BatchWrapper):
@@ -24,7 +28,7 @@ class Versus(BatchWrapper):
     opening position, its move is not played, and it gets the result.
     """
 
-    def __init__(self, inner: Batch, opponent: "Player") -> None:
+    def __init__(self, inner: Batch, opponent: Opponent) -> None:
         super().__init__(inner)
         self.opponent = opponent
         self._side = np.zeros(inner.size, np.int64)
@@ -90,5 +94,5 @@ class Versus(BatchWrapper):
             rows := np.flatnonzero(~outcome.ended & self._is_opponents_turn(games, outcome.observation))
         ):
             reply = self._move(games[rows], self.opponent.act(games[rows], take(outcome.observation, rows)))
-            outcome.put(rows, reply._replace(reward=outcome.reward[rows] - reply.reward))
+            outcome.put(rows, reply._replace(reward=outcome.reward[rows] - reply.reward, signals={}))
         return outcome

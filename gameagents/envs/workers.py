@@ -1,17 +1,17 @@
 """A batch of plain environments, spread over worker processes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from gameagents.cluster.hosts import Host, HostLost, Hosts
 from gameagents.envs.batch import Batch, Outcome, RestartBudget, Seeds, State, blank_observations, put, take
 from gameagents.envs.env_list import EnvList
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.processes.hosts import Host, HostLost, Hosts
 from gameagents.seeds import derive_seed
 
 _log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class WorkerBatch(Batch):
         max_restarts: int = 3,
         timeout: float = 600.0,
         hosts: Hosts | None = None,
+        signals: Sequence[str] = (),
     ) -> None:
         self.size = size
         self.interface = interface
@@ -43,9 +44,7 @@ class WorkerBatch(Batch):
         self._hosts = hosts or Hosts()
         self._workers: list[_Worker] = []
         for games in np.array_split(np.arange(size), min(workers, size)):
-            envs = partial(
-                EnvList, make, len(games), interface, max_restarts=max_restarts, first_index=int(games[0])
-            )
+            envs = partial(EnvList, make, len(games), interface, max_restarts, signals, int(games[0]))
             self._workers.append(_Worker(games, self._hosts.start(envs)))
 
     def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays:

@@ -9,22 +9,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from gameagents.agents import Agent, Assessment, Player
+from gameagents.agents import Agent
 from gameagents.components import resolve
 from gameagents.devices import default_threads, torch_settings
-from gameagents.envs.interface import Arrays
 from gameagents.evaluation.pairing import Paired, Pairing
 from gameagents.replays.adapting import AdaptedReplay
+from gameagents.replays.following import Follower, Verdict
 from gameagents.replays.importing import import_replay
+from gameagents.schedules import rate_at
 from gameagents.specs import Categorical, Head, Point, Real
 from gameagents.storage.checkpoints import sha256_of
-from gameagents.storage.replay_file import SUFFIX, Replay, Steps, find_replays
-from gameagents.training.schedules import rate_at
+from gameagents.storage.replay_file import SUFFIX, Replay, find_replays
 
 _WORST_MOMENTS = 10
 _REAL_TOLERANCE = 1e-4
@@ -46,14 +46,6 @@ class ReplayEvaluation:
     paired: Paired | None
     unpaired: dict[str, int]
     backends: list[str]
-
-
-class Verdict(NamedTuple):
-    steps: Steps
-    best: Arrays
-    """The agent's choice for each head, after the recorded choices of the earlier heads."""
-    assessment: Assessment | None
-    roles: Arrays
 
 
 def evaluate_replays(
@@ -97,32 +89,6 @@ def _opened(paths: list[Path], agent: Agent) -> Iterator[tuple[str, Replay]]:
                 imported.unlink()
 
 
-class Follower:
-    """Takes an agent through one recorded episode."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self.player: Player = agent.player(1, greedy=True)
-
-    def verdicts(self, steps: Steps) -> Iterator[Verdict]:
-        """An agent with a memory goes step by step; any other takes all the steps at once."""
-        count = len(steps.reward)
-        if not self._agent.has_memory:
-            self.player = self._agent.player(count, greedy=True)
-        for piece in (steps.rows([row]) for row in range(count)) if self._agent.has_memory else [steps]:
-            chosen = self.player.act(np.arange(len(piece.reward)), piece.observation)
-            assessment = self.player.assess(piece.actions)
-            best = chosen if assessment is None else assessment.best
-            yield Verdict(piece, best, assessment, self.player.roles())
-
-    def final_value(self, observation: Arrays) -> float:
-        # A final observation may allow no action. Other masks stay, as an action value depends on them.
-        masks = {key: observation[key] for key in self._agent.interface.mask_shapes}
-        masks = {key: mask | ~mask.any(-1, keepdims=True) for key, mask in masks.items()}
-        assessment = self.player.assess(self.player.act(np.zeros(1, np.int64), observation | masks))
-        return 0.0 if assessment is None or assessment.value is None else float(assessment.value[0])
-
-
 class _Totals:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
@@ -151,10 +117,10 @@ class _Totals:
         self._counts["replays"] += 1
         self._backends |= {str(header.backend)} if header.backend else set()
         if values and "discount" in self._learner:
-            goes_on = header.ending == "stopped" or (
+            continues = header.ending == "stopped" or (
                 header.ending == "truncated" and self._learner.get("bootstrap_time_limits", True)
             )
-            realised = follower.final_value(adapted.final_observation) if goes_on else 0.0
+            realised = follower.final_value(adapted.final_observation) if continues else 0.0
             clip = self._learner.get("reward_clip") or math.inf
             discount = rate_at(self._learner["discount"], 1.0)
             for reward, value in zip(reversed(rewards), reversed(values), strict=True):

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gameagents.agents import Agent, Player
+from gameagents.agents.self_play import SELF
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device, default_threads, torch_settings
 from gameagents.envs.batch import Batch
 from gameagents.envs.launch import open_games
 from gameagents.envs.wrappers import EpisodeGuard
-from gameagents.opponents import SELF, fixed_opponent
 from gameagents.replays.recording import NotedPlayer, Recorder, header_for, new_paths
 from gameagents.seeds import derive_seed
-from gameagents.storage.agents import check_fit
+from gameagents.storage.agents import check_fit, fixed_opponent
 from gameagents.storage.checkpoints import sha256_of
 
 MAX_GAMES_AT_ONCE = 64
@@ -77,6 +77,7 @@ def open_match(
         return noted[0] if noting else player
 
     with (
+        config.configurables.bound(),
         torch_settings(derive_seed(config.run.seed, "choices"), chosen, default_threads()),
         open_games(config, min(episodes, MAX_GAMES_AT_ONCE), seat_opponent) as batch,
     ):

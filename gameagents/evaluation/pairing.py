@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from gameagents.agents import Agent
+from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.config.bindings import from_mapping
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays
 from gameagents.errors import InputError
-from gameagents.evaluation.episodes import Turn, play_episodes
 from gameagents.evaluation.matches import MAX_GAMES_AT_ONCE, open_match
 from gameagents.evaluation.statistics import mean_interval
 from gameagents.replays.adapting import AdaptedReplay

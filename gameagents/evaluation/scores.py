@@ -11,16 +11,17 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
-from gameagents.agents import Agent, Player
+from gameagents.agents import Agent
+from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.config.bindings import from_mapping
 from gameagents.config.job import Settings, named, read_settings
 from gameagents.config.schema import as_given, plain
 from gameagents.config.scoping import method_of
+from gameagents.envs.signals import SignalSums
 from gameagents.errors import InputError
-from gameagents.evaluation.episodes import Turn, play_episodes
-from gameagents.evaluation.matches import episode_seeds, open_match, weights_sha256
+from gameagents.evaluation.matches import Match, episode_seeds, open_match, weights_sha256
 from gameagents.evaluation.statistics import mean_interval
-from gameagents.storage.files import user_path
+from gameagents.files import user_path
 
 MAX_EPISODES = 10_000_000
 
@@ -51,16 +52,22 @@ class Evaluation:
     """The share of steps of each skill or stage, such as {"skill": {"0": 0.25, "3": 0.75}}."""
     settings: dict[str, Any] = field(default_factory=dict)
     """The game's settings as it was played, by name, with defaults and choices such as 'auto' resolved."""
+    signals: dict[str, float] = field(default_factory=dict)
+    """The mean sum of each signal over an episode."""
 
 
-class _RoleCount:
-    def __init__(self, player: Player, recorder: Callable[[Turn], None] | None) -> None:
-        self._player, self._recorder = player, recorder
+class _Watcher:
+    def __init__(self, match: Match, episodes: int, recorder: Callable[[Turn], None] | None) -> None:
+        self._player, self._recorder = match.player, recorder
+        self.signals = SignalSums(match.batch.size, episodes)
         self._steps: dict[str, Counter[int]] = defaultdict(Counter)
 
     def __call__(self, turn: Turn) -> None:
         for name, numbers in self._player.roles().items():
             self._steps[name].update(numbers.tolist())
+        outcome = turn.outcome
+        self.signals.add(turn.games, outcome.signals)
+        self.signals.end(turn.games[outcome.ended], turn.games[outcome.ended & ~outcome.void])
         if self._recorder is not None:
             self._recorder(turn)
 
@@ -100,8 +107,8 @@ def evaluate(
         open_match(agent, config, episodes, greedy, device, noting=record is not None) as match,
         contextlib.nullcontext() if record is None else match.recorder(user_path(record), seeds) as recorder,
     ):
-        roles = _RoleCount(match.player, recorder)
-        ending = play_episodes(match.batch, match.player, seeds, roles)
+        watcher = _Watcher(match, episodes, recorder)
+        ending = play_episodes(match.batch, match.player, seeds, watcher)
         shown = progress and console.is_interactive
         ended = dict(track(ending, "Playing", episodes, console=console, transient=True) if shown else ending)
     returns = [ended[index].score for index in range(episodes)]
@@ -126,6 +133,7 @@ def evaluate(
         draws=draws,
         losses=losses,
         method=method_of(agent.config) if agent.weights() else None,
-        roles=roles.shares(),
+        roles=watcher.shares(),
+        signals=watcher.signals.means(),
         settings=plain(as_given(config.values[config.game.gin_name])),
     )

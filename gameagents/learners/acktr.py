@@ -1,5 +1,6 @@
 """Actor-critic with a Kronecker-factored trust region (Wu et al. 2017)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from gameagents.learners.actor_critic import RolloutSteps
 from gameagents.learners.kfac import KFAC
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Fraction, Natural, Positive, Range
-from gameagents.training.schedules import Linear, Rate, rate_at
+from gameagents.schedules import Linear, Rate, rate_at
 
 _USUAL_RATE = Linear(0.25)
 
@@ -21,7 +22,7 @@ class ACKTR(A2C):
     """The optimiser and its rates serve the plain steps. docs/policy-gradient.md explains the settings."""
 
     rollout_steps: RolloutSteps = 20
-    optimizer: str = "sgd"
+    optimizer: str | Callable[..., Any] = "sgd"
     value_weight: Rate = 0.25
     # Not `learning_rate`, which the games' configs set for all learners, at the scale of Adam's.
     natural_rate: Rate = _USUAL_RATE
@@ -38,7 +39,7 @@ class ACKTR(A2C):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._kfac = KFAC(self.network, self._trial, self.max_factor_size)
-        self._groups = {prefix: group for prefix, group in self.weight_groups().items() if group}
+        self._groups = {prefix: group for prefix, group in self._weight_groups().items() if group}
         self._velocity = {w: torch.zeros_like(w) for group in self._groups.values() for w in group}
         self._updates = 0
 
@@ -54,7 +55,7 @@ class ACKTR(A2C):
         self._natural_step()
         self.discard_gradients()
 
-    def before_backward(self, log_prob: Tensor, value: Tensor, weight: Tensor) -> None:
+    def _before_backward(self, log_prob: Tensor, value: Tensor, weight: Tensor) -> None:
         # The rollout's actions are draws from the policy. The critic's draw is its value + N(0, 1).
         target = value.detach() + torch.randn_like(value)
         self._kfac.observe(log_prob - 0.5 * (value - target).square(), weight)
@@ -78,8 +79,8 @@ class ACKTR(A2C):
 
     def _trial(self) -> Tensor:
         agent, games = self.agent, self._games
-        thought = agent.think(agent.tensors(games.observation), agent.blank_memory(games.batch.size))
-        return thought.policy.log_prob(thought.policy.choose(greedy=True, check_masks=False)) + thought.value
+        output = agent.forward_step(agent.tensors(games.observation), agent.blank_memory(games.batch.size))
+        return output.policy.log_prob(output.policy.choose(greedy=True, check_masks=False)) + output.value
 
     def get_state(self) -> dict[str, Any]:
         natural = {"kfac": self._kfac.state, "velocity": list(self._velocity.values())}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gameagents.agents import Agent
-from gameagents.cluster.hosts import Hosts
-from gameagents.cluster.team import Team
 from gameagents.config.resolution import Config
 from gameagents.envs.stepper import Episode, Stepper
 from gameagents.errors import RunError
+from gameagents.processes.hosts import Hosts
+from gameagents.processes.process_group import ProcessGroup
 
 
 class NotFinite(RunError):
@@ -19,17 +19,22 @@ class NotFinite(RunError):
 
 @dataclass(frozen=True)
 class Context:
+    """What a learner is built with."""
+
     agent: Agent
     config: Config
+    """`config.run` has the settings of `run`, and `config.values` all settings by gin name."""
     games: Callable[[], Stepper]
     """Starts the run's games at its first call. The loop saves, restores and closes them."""
     hosts: Hosts = field(default_factory=Hosts)
-    team: Team | None = None
+    team: ProcessGroup | None = None
     """The other learners, where `run.learners` is above 1."""
 
 
 @dataclass(frozen=True)
 class Advance:
+    """What one call of `Algorithm.advance` did. The loop logs its `metrics`."""
+
     steps: int
     episodes: Sequence[Episode] = ()
     metrics: Mapping[str, float] = field(default_factory=dict)
@@ -40,7 +45,7 @@ class Advance:
 
 
 class Algorithm(ABC):
-    """It takes its random numbers from torch's global generator, which the loop seeds and saves."""
+    """A learner. Its random numbers come from torch's global generator, which the loop seeds and saves."""
 
     works_in_teams = False
     """Whether it pools its gradients through `Context.team`."""

@@ -1,7 +1,7 @@
 """Behaviour cloning: maximum likelihood of recorded actions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
 
@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gameagents.agents.policy_agent import CORE, PolicyAgent
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.demonstrations import Demonstration, Demonstrations
 from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.returns import generalized_advantages
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Fraction, NonNegative, Positive, Range
-from gameagents.policy.agent import CORE, PolicyAgent
 from gameagents.policy.policy import Tensors
-from gameagents.training.schedules import Rate, rate_at
+from gameagents.schedules import Rate, rate_at
 
 _LEAST_GAIN = 1e-3  # in held-out log-likelihood a step; less is no reason to go on
 
@@ -39,7 +39,7 @@ class BehaviourCloning(Algorithm):
     sequence_steps: Count = 32
     discount: Fraction = 0.99
     value_weight: NonNegative = 0.1
-    optimizer: str = "adam"
+    optimizer: str | Callable[..., Any] = "adam"
     optimizer_options: Mapping[str, Any] = field(default_factory=dict)
     learning_rate: Rate = 2e-3
     max_grad_norm: Positive | None = 1.0
@@ -51,8 +51,9 @@ class BehaviourCloning(Algorithm):
         order = torch.randperm(len(self._replays)).tolist()
         held = min(math.ceil(self.held_out * len(order)), len(order) - 1)
         self._held_out, self._training = order[:held], order[held:]
-        trained = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
-        self._optimizer = Optimizer(trained, self.optimizer, self.optimizer_options, self.max_grad_norm, "bc")
+        self._optimizer = Optimizer(
+            self._network.parameters(), self.optimizer, self.optimizer_options, self.max_grad_norm, "bc"
+        )
         self._unread: list[int] = []
         self._epochs = self._epochs_without_gain = 0
         self._best_likelihood, self._best_weights = -math.inf, self._agent.weights()
@@ -96,7 +97,7 @@ class BehaviourCloning(Algorithm):
 
     def _totals(self, batch: Samples) -> Tensor:
         """The sums of the log-likelihood and of the critic's loss."""
-        policy, value, _ = self._network(batch.inputs, batch.first_state, batch.starts)
+        policy, value, *_ = self._network(batch.inputs, batch.first_state, batch.starts)
         log_likelihood = torch.where(batch.columns["weight"] > 0, policy.log_prob(batch.actions), 0.0)
         error = (value - self._network.value_head.from_returns(batch.columns["return"])) * batch.columns[
             "present"
@@ -154,11 +155,11 @@ class BehaviourCloning(Algorithm):
             {"weight": 1.0 - steps.skipped, "present": np.ones(count, bool), "start": np.arange(count) == 0}
         )
         reward = torch.tensor(steps.reward, dtype=torch.float32, device=agent.device)[:, None]
-        blank, goes_on = torch.zeros_like(reward), torch.ones_like(reward, dtype=torch.bool)
+        blank, continues = torch.zeros_like(reward), torch.ones_like(reward, dtype=torch.bool)
         next_value = blank.clone()
         if episode.ending != "terminated":
-            next_value[-1] = agent.think(agent.tensors(episode.final_observation), self._memory).value
-        columns["return"] = generalized_advantages(reward, blank, next_value, goes_on, self.discount, 1.0)[
+            next_value[-1] = agent.forward_step(agent.tensors(episode.final_observation), self._memory).value
+        columns["return"] = generalized_advantages(reward, blank, next_value, continues, self.discount, 1.0)[
             :, 0
         ]
         if CORE in self._memory:
@@ -176,9 +177,9 @@ class BehaviourCloning(Algorithm):
             seen, played = (
                 {k: v[time : time + 1] for k, v in group.items()} for group in (observation, actions)
             )
-            thought = agent.think(seen, self._memory, learn)
-            yield thought.inputs | ({_STATE: self._memory[CORE]} if CORE in self._memory else {})
-            self._memory = agent.after(thought.memory, played)
+            output = agent.forward_step(seen, self._memory, learn)
+            yield output.inputs | ({_STATE: self._memory[CORE]} if CORE in self._memory else {})
+            self._memory = agent.after(output.memory, played)
 
 
 _STATE = "/state"  # no entry's name starts with a slash

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-from gameagents.compiling import cached_kernel
+from gameagents.compiling import cached_kernel, data_pointers
 
 # As large a tile as the vector registers hold. The results do not depend on it.
 TILE_ROWS, TILE_COLUMNS = 8 if binding.get_host_cpu_features().get("avx512f") else 4, 32
@@ -27,16 +27,6 @@ _compiled = cached_kernel(error_model="numpy", fastmath={"reassoc", "contract", 
 
 
 _LANES = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
-
-
-def _data(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments of an intrinsic, with each array replaced by the address of its data."""
-    return [
-        context.make_array(kind)(context, builder, value).data
-        if isinstance(kind, numba.types.Array)
-        else value
-        for kind, value in zip(signature.args, values, strict=True)
-    ]
 
 
 def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any) -> Any:
@@ -60,7 +50,7 @@ def _add_scaled(typing: Any, target: Any, at: Any, source: Any, start: Any, coun
     """target[at : at + count] += factor * source[start : start + count], in whole tile widths."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target, at, source, start, count, factor = _data(context, builder, signature, values)
+        target, at, source, start, count, factor = data_pointers(context, builder, signature, values)
         step = count.type(TILE_COLUMNS)
         with cgutils.for_range(builder, builder.udiv(count, step)) as loop:
             lanes = builder.load(_lanes_at(builder, source, start, loop.index, step), align=4)
@@ -76,7 +66,7 @@ def _add_tile(
     """c[i, j] += sum over k of a[i, k] * b[k, j], for one tile, which LLVM keeps in vector registers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        c, c_at, a, a_at, a_steps, b, b_at, width, depth = _data(context, builder, signature, values)
+        c, c_at, a, a_at, a_steps, b, b_at, width, depth = data_pointers(context, builder, signature, values)
         row_step, depth_step = cgutils.unpack_tuple(builder, a_steps)
         rows = [width.type(row) for row in range(TILE_ROWS)]
         targets = [_lanes_at(builder, c, c_at, row, width) for row in rows]

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gameagents.agents.q_agent import ActionValues
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance
 from gameagents.learners.demonstrations import Demonstrations
 from gameagents.learners.dqn import DQN, UPDATES_AT_ONCE
 from gameagents.limits import Fraction, Natural, NonNegative
 from gameagents.policy.policy import Tensors
-from gameagents.policy.q_agent import ActionValues
-from gameagents.training.schedules import Schedule
+from gameagents.schedules import Schedule
 
 
 @dataclass
@@ -33,8 +33,8 @@ class DQfD(DQN):
         self._replays = Demonstrations(self.replays, self.context.agent, "dqfd.replays")
         super().__post_init__()
         for index in range(len(self._replays)):
-            self.experience.keep(self._replays.read(index))
-        if not self.memory.priorities.total:
+            self.collector.keep(self._replays.read(index))
+        if not self.buffer.priorities.total:
             raise InputError("dqfd.replays: they hold no action that this agent could have taken")
 
     def kept_slots(self) -> int:
@@ -48,11 +48,11 @@ class DQfD(DQN):
         return Advance(0, (), self.pop_metrics(progress))
 
     def extra_losses(self, slots: np.ndarray, values: ActionValues, actions: Tensors) -> Tensors:
-        weights = self.agent.tensors({"weights": self.margin_weight * (slots < self.memory.kept)})["weights"]
+        weights = self.agent.tensors({"weights": self.margin_weight * (slots < self.buffer.kept)})["weights"]
         return {"margin_loss": weights * values.shortfall(actions, self.margin / self.network.value_head.std)}
 
     def priority_offsets(self, slots: np.ndarray) -> np.ndarray:
-        return self.priority_offset + self.demonstration_bonus * (slots < self.memory.kept)
+        return self.priority_offset + self.demonstration_bonus * (slots < self.buffer.kept)
 
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "replays": [self._replays.names, self._replays.steps]}

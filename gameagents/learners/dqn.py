@@ -4,7 +4,7 @@ import copy
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -12,19 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gameagents.agents.policy_agent import to_arrays
+from gameagents.agents.q_agent import ActionValues, QAgent, adapt_units, can_change_units
 from gameagents.config.job import BUDGETS
 from gameagents.envs.batch import take
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context, NotFinite
-from gameagents.learners.detours import Detours
-from gameagents.learners.experience import Experience
+from gameagents.learners.epsilon_greedy import EpsilonGreedy
 from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.parameter_noise import ParameterNoise
+from gameagents.learners.replay_collector import ReplayCollector
 from gameagents.limits import Count, Fraction, Natural, Positive, Range
-from gameagents.policy.agent import to_arrays
 from gameagents.policy.policy import Tensors
-from gameagents.policy.q_agent import ActionValues, QAgent, adapt_units, can_change_units
-from gameagents.training.schedules import Linear, Piecewise, Rate, Schedule, rate_at
+from gameagents.schedules import Linear, Piecewise, Rate, Schedule, rate_at
 
 UPDATES_AT_ONCE = 32
 """About so many make one `advance`."""
@@ -60,7 +60,7 @@ class DQN(Algorithm):
     importance_exponent: Fraction | Schedule = Linear(0.4, 1.0)  # noqa: RUF009 - it is frozen
     batch_size: Annotated[int, Range(1, 65_536)] = 128
     steps_per_update: Annotated[float, Range(0.001)] = 16.0
-    optimizer: str = "adam"
+    optimizer: str | Callable[..., Any] = "adam"
     optimizer_options: Mapping[str, Any] = field(default_factory=dict)
     learning_rate: Rate = 1e-3
     max_grad_norm: Positive | None = 1.0
@@ -69,7 +69,7 @@ class DQN(Algorithm):
         assert isinstance(self.context.agent, QAgent)
         config, self.agent, self.network = self.context.config, self.context.agent, self.context.agent.network
         section = config.learner.name
-        if isinstance(self.epsilon, Schedule) and all(getattr(config.run, name) is None for name in BUDGETS):
+        if callable(self.epsilon) and all(getattr(config.run, name) is None for name in BUDGETS):
             raise InputError(
                 f"{section}.epsilon is a schedule, which stands still without a budget. "
                 "Give --steps or --minutes, or make it a number."
@@ -82,13 +82,12 @@ class DQN(Algorithm):
             )
         self.target = copy.deepcopy(self.network)
         self._noise = ParameterNoise(self.agent) if self.exploration == "parameter_noise" else None
-        trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         self._optimizer = Optimizer(
-            trained, self.optimizer, self.optimizer_options, self.max_grad_norm, section
+            self.network.parameters(), self.optimizer, self.optimizer_options, self.max_grad_norm, section
         )
         self._games = self.context.games()
-        self._detours = Detours(self.agent, self._games, self.hold_steps)
-        self.experience = Experience(
+        self._epsilon_greedy = EpsilonGreedy(self.agent, self._games, self.hold_steps)
+        self.collector = ReplayCollector(
             self.agent,
             self._games,
             self.memory_steps,
@@ -97,7 +96,7 @@ class DQN(Algorithm):
             self.reward_clip,
             self.bootstrap_time_limits,
         )
-        self.memory = self.experience.memory
+        self.buffer = self.collector.buffer
         self.updates = self._steps = 0
         self._updates_due = 0.0
         self.measures: dict[str, list[Tensor]] = defaultdict(list)
@@ -107,11 +106,11 @@ class DQN(Algorithm):
 
     def advance(self, progress: float) -> Advance:
         first, epsilon = self._steps, rate_at(self.epsilon, progress)
-        noise = self._noise if self._steps >= self.random_steps and self.memory.priorities.total else None
+        noise = self._noise if self._steps >= self.random_steps and self.buffer.priorities.total else None
         wanted = min(UPDATES_AT_ONCE * self.steps_per_update, _MOST_STEPS_AT_ONCE)
         for move in range(math.ceil(wanted / len(self._games.games))):
             if noise is not None and move % _NOISE_MOVES == 0:
-                noise.renew(self.experience.inputs(self.memory.draw(self.batch_size)), epsilon)
+                noise.renew(self.collector.inputs(self.buffer.draw(self.batch_size)), epsilon)
             steps = self._play(noise, 1.0 if self._steps < self.random_steps else 0.0 if noise else epsilon)
             self._steps += steps
             if self._steps >= self.random_steps:
@@ -125,13 +124,13 @@ class DQN(Algorithm):
 
     def update(self, progress: float) -> None:
         """One gradient step on one draw from the memory."""
-        slots, head = self.memory.draw(self.batch_size), self.network.value_head
+        slots, head = self.buffer.draw(self.batch_size), self.network.value_head
         returns = self.targets(slots)
         if self._normalizes and self.updates % _ADAPT_EVERY == 0:
             adapt_units(self.network, self.target, returns, self.dueling)
-        actions = self.agent.tensors(take(self.memory.actions, slots))
+        actions = self.agent.tensors(take(self.buffer.actions, slots))
         self.network.train()
-        values = ActionValues(self.network(self.experience.inputs(slots)), self.dueling)
+        values = ActionValues(self.network(self.collector.inputs(slots)), self.dueling)
         value = values.of(actions)
         error = value - head.from_returns(returns)
         terms = {"value_loss": error.square() / 2, **self.extra_losses(slots, values, actions)}
@@ -146,7 +145,7 @@ class DQN(Algorithm):
             sizes = np.abs(error.detach().cpu().numpy(), dtype=np.float64)
             if not np.isfinite(sizes).all():
                 raise NotFinite("an action value is not finite")
-            self.memory.prioritize(slots, (sizes + self.priority_offsets(slots)) ** self.priority_exponent)
+            self.buffer.prioritize(slots, (sizes + self.priority_offsets(slots)) ** self.priority_exponent)
         self.updates += 1
         if self.updates % self.target_every_updates == 0:
             self._move_target()
@@ -154,8 +153,8 @@ class DQN(Algorithm):
     @torch.no_grad()
     def targets(self, slots: np.ndarray) -> Tensor:
         """In the game's own units."""
-        reward, discount, later = self.memory.returns(slots, self.n_steps)
-        inputs = self.experience.inputs(later)
+        reward, discount, later = self.buffer.returns(slots, self.n_steps)
+        inputs = self.collector.inputs(later)
         values = ActionValues(self.target(inputs), self.dueling)
         value = values.best
         if self.double:
@@ -177,8 +176,8 @@ class DQN(Algorithm):
 
     def get_state(self) -> dict[str, Any]:
         return {
-            "experience": self.experience.get_state(),
-            "detours": self._detours.get_state(),
+            "experience": self.collector.get_state(),
+            "detours": self._epsilon_greedy.get_state(),
             "optimizer": self._optimizer.get_state(),
             "target": self.target.state_dict(),
             "counts": [self.updates, self._steps, self._updates_due],
@@ -186,8 +185,8 @@ class DQN(Algorithm):
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.experience.set_state(state["experience"])
-        self._detours.set_state(state["detours"])
+        self.collector.set_state(state["experience"])
+        self._epsilon_greedy.set_state(state["detours"])
         self._optimizer.set_state(state["optimizer"])
         self.target.load_state_dict(state["target"])
         self.updates, self._steps, self._updates_due = state["counts"]
@@ -197,13 +196,13 @@ class DQN(Algorithm):
     @torch.no_grad()
     def _play(self, noise: ParameterNoise | None, random_share: float) -> int:
         network = self.network if noise is None else noise.network
-        actions = to_arrays(self.agent.choose(network(self.experience.look()).policy))
-        self._detours.override(actions, random_share)
-        return self.experience.play(actions)
+        actions = to_arrays(self.agent.choose(network(self.collector.look()).policy))
+        self._epsilon_greedy.override(actions, random_share)
+        return self.collector.play(actions)
 
     def _shares(self, slots: np.ndarray, progress: float) -> Tensor:
         """Of each slot in the loss: its importance weight, scaled so that the largest is 1 / count."""
-        priorities = self.memory.priorities.weights[slots]
+        priorities = self.buffer.priorities.weights[slots]
         weights = (priorities.min() / priorities) ** rate_at(self.importance_exponent, progress)
         return self.agent.tensors({"shares": weights / len(slots)})["shares"]
 

@@ -7,13 +7,7 @@ from typing import Annotated, Any
 import torch
 from torch import Tensor
 
-from gameagents.errors import InputError
-from gameagents.learners.optimization import Optimizer
-from gameagents.learners.ppo import PPO
-from gameagents.learners.rollout import Rollout, Samples
-from gameagents.limits import Fraction, Range
-from gameagents.models.levels import SKILL
-from gameagents.policy.hierarchy import (
+from gameagents.agents.hierarchical import (
     DECIDES,
     MANAGER_LOG_PROB,
     MANAGER_STATE,
@@ -21,12 +15,18 @@ from gameagents.policy.hierarchy import (
     HierarchicalAgent,
     Level,
 )
-from gameagents.training.schedules import Rate
+from gameagents.errors import InputError
+from gameagents.learners.optimization import Optimizer
+from gameagents.learners.ppo import PPO
+from gameagents.learners.rollout import Rollout, Samples
+from gameagents.limits import Fraction, Range
+from gameagents.models.levels import SKILL
+from gameagents.schedules import Rate
 
 Period = Annotated[int, Range(1, 100_000)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _ManagerRollout(Rollout):
     """Only decisions are `valid`. Between them, `value` is that of the skills' critic."""
 
@@ -43,7 +43,7 @@ class _ManagerRollout(Rollout):
             actions={SKILL: notes[SKILL]},
             log_prob=notes[MANAGER_LOG_PROB],
             value=value,
-            next_value=torch.where(rollout.goes_on, following, rollout.next_value),
+            next_value=torch.where(rollout.continues, following, rollout.next_value),
             valid=valid,
             valid_places=valid.flatten().nonzero().squeeze(1),
             first_state=notes[MANAGER_STATE][0] if MANAGER_STATE in notes else None,
@@ -62,8 +62,7 @@ class _ManagerPPO(PPO):
         """Update on the decisions in `rollout`, and give the measures."""
         self.progress, decisions = progress, _ManagerRollout.of(rollout)
         self._measures.clear()
-        if self._pool.total(decisions.steps):
-            self.learn(decisions)
+        self._learn_if_any(decisions)
         return self._measures
 
     def advantages(self, rollout: Rollout) -> Tensor:
@@ -75,16 +74,16 @@ class _ManagerPPO(PPO):
         """
         assert isinstance(rollout, _ManagerRollout)
         period_ends = rollout.inputs[DECIDES].roll(-1, 0)
-        carried = rollout.goes_on * torch.where(period_ends, self.period_lambda, 1.0)
-        return super().advantages(replace(rollout, valid=rollout.took_place, goes_on=carried))
+        carried = rollout.continues * torch.where(period_ends, self.period_lambda, 1.0)
+        return super().advantages(replace(rollout, valid=rollout.took_place, continues=carried))
 
     def step(self) -> None:
         for optimizer in self._optimizers.values():
             optimizer.gradient.div_(self.mean_period)
         super().step()
 
-    def _samples(self, rollout: Rollout) -> Samples:
-        samples = super()._samples(rollout)
+    def samples(self, rollout: Rollout) -> Samples:
+        samples = super().samples(rollout)
         # Learners that pool their gradients must all have as many minibatches, even if some are empty.
         return samples.without_void() if rollout.steps >= self.minibatches else samples
 

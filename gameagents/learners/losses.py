@@ -17,6 +17,7 @@ def likelihood_ratio(log_ratio: Tensor) -> Tensor:
 
 
 def policy_gradient_loss(log_prob: Tensor, advantage: Tensor) -> Tensor:
+    """-log_prob * advantage."""
     _check(log_prob, advantage)
     return -log_prob * advantage
 

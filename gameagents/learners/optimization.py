@@ -1,9 +1,9 @@
-"""Gradient steps: any torch optimiser or SOAP, with clipping."""
+"""Gradient steps: any torch optimiser, SOAP or a plugin's, with clipping."""
 
 import inspect
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -40,12 +40,30 @@ class _TorchRule:
         return next(iter(self._optimizer.state.values()), {})
 
     def step(self, learning_rate: float) -> None:
-        self._optimizer.param_groups[0]["lr"] = learning_rate
+        for group in self._optimizer.param_groups:
+            group["lr"] = learning_rate
         self._optimizer.step()
 
     def load(self, state: dict[str, Any]) -> None:
         groups = self._optimizer.state_dict()["param_groups"]
         self._optimizer.load_state_dict({"state": {0: state} if state else {}, "param_groups": groups})
+
+
+class _OwnRule(_TorchRule):
+    """A plugin's optimiser, which sees each weight in its own shape."""
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"weights": self._optimizer.state_dict()["state"]}
+
+    def step(self, learning_rate: float) -> None:
+        views = {weight: weight.data for group in self._optimizer.param_groups for weight in group["params"]}
+        super().step(learning_rate)
+        for weight, view in views.items():  # for an optimiser that does not work in place
+            weight.data = view.copy_(weight.data)
+
+    def load(self, state: dict[str, Any]) -> None:
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state["weights"]})
 
 
 class _DefaultAdam:
@@ -74,32 +92,25 @@ class _DefaultAdam:
 
 
 class Optimizer:
-    """The weights become views of one flat tensor, so that a step costs a few calls however many they are.
+    """Clips gradients and takes a step, at a learning rate that is given each time.
 
+    The weights become views of one flat tensor, so that a step costs a few calls however many they are.
     Nothing here waits for the device. A gradient that is not finite shows in the norm that `step` gives.
     """
 
     def __init__(
         self,
         parameters: Iterable[nn.Parameter],
-        name: str,
-        options: Mapping[str, Any],
-        max_grad_norm: float | None,
-        section: str,
+        name: str | Callable[..., Any] = "adam",
+        options: Mapping[str, Any] | None = None,
+        max_grad_norm: float | None = None,
+        section: str = "learner",
     ) -> None:
-        """`section` is the learner's gin name, for messages."""
-        if name.lower() in map(str.lower, _UNSUITABLE):
-            raise InputError(
-                f"{section}.optimizer: {name} cannot work on weights that are kept in one flat tensor"
-            )
-        if name.lower() not in _OPTIMIZERS:
-            raise InputError(f"{section}.optimizer: {unknown_name('optimizer', name, _OPTIMIZERS)}")
-        kind = _OPTIMIZERS[name.lower()]
-        known = set() if kind is Soap else set(inspect.signature(kind).parameters) - {"params", "lr"}
-        if unknown := set(options) - known:
-            raise InputError(f"{section}.optimizer_options: {unknown_name('option', min(unknown), known)}")
+        """`name` may also be a class like torch's. `section` is the learner's gin name, for messages."""
+        options = options or {}
+        kind = _named_optimizer(name, options, section) if isinstance(name, str) else name
         self._max_grad_norm = max_grad_norm
-        self._parameters = list(parameters)
+        self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self._weights = self._parameters[0].new_zeros(sum(_room(weight) for weight in self._parameters))
         self._gradient = self._weights.grad = torch.zeros_like(self._weights)
         for parameter, weight, gradient in zip(
@@ -109,7 +120,9 @@ class Optimizer:
             parameter.grad = gradient
         self._rule: _TorchRule | _DefaultAdam | Soap
         try:
-            if kind is Soap:
+            if not isinstance(name, str):
+                self._rule = _OwnRule(kind(self._parameters, **options))
+            elif kind is Soap:
                 self._rule = Soap(self._weights, self._gradient, self._matrices)
             elif kind is torch.optim.Adam and not options:
                 self._rule = _DefaultAdam(self._weights, self._gradient)
@@ -172,6 +185,20 @@ class Optimizer:
         for view, part in zip(self._views(flat), parts, strict=True):
             view.copy_(part)
         return flat
+
+
+def _named_optimizer(name: str, options: Mapping[str, Any], section: str) -> Any:
+    if name.lower() in map(str.lower, _UNSUITABLE):
+        raise InputError(
+            f"{section}.optimizer: {name} cannot work on weights that are kept in one flat tensor"
+        )
+    if name.lower() not in _OPTIMIZERS:
+        raise InputError(f"{section}.optimizer: {unknown_name('optimizer', name, _OPTIMIZERS)}")
+    kind = _OPTIMIZERS[name.lower()]
+    known = set() if kind is Soap else set(inspect.signature(kind).parameters) - {"params", "lr"}
+    if unknown := set(options) - known:
+        raise InputError(f"{section}.optimizer_options: {unknown_name('option', min(unknown), known)}")
+    return kind
 
 
 def _room(weight: Tensor) -> int:

@@ -4,8 +4,8 @@ import copy
 
 import torch
 
+from gameagents.agents.q_agent import QAgent
 from gameagents.policy.policy import Tensors
-from gameagents.policy.q_agent import QAgent
 
 _FIRST_SCALE = 0.01
 _SCALE_LIMITS = (1e-6, 10.0)

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gameagents.devices import torch_threads
+from gameagents.errors import notes
 from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.base import Advance
 from gameagents.learners.losses import clipped_surrogate_loss, value_loss
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Positive
 from gameagents.policy.policy import Tensors
-from gameagents.training.schedules import Rate, rate_at
+from gameagents.schedules import Rate, rate_at
 
 
 @dataclass(kw_only=True)
 class PPO(ActorCritic):
+    """Proximal policy optimisation. Subclass it, and override the hooks of `ActorCritic`."""
+
     works_in_teams = True
 
     epochs: Count = 4
@@ -28,23 +31,31 @@ class PPO(ActorCritic):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._twin = None
-        if self.compiled and self.value_clip is None and self.samples_at_once is None:
-            from gameagents.learners.dense_twin import DenseTwin, has_twin  # which imports numba
+        self._backend = None
+        if not self.compiled:
+            return
+        from gameagents.learners.compiled_backend import CompiledBackend, obstacle  # which imports numba
 
-            if has_twin(self.agent):
-                self._collector = self._twin = DenseTwin(self.agent, self._games)
+        if type(self) is not PPO:
+            reason: str | None = f"{type(self).__name__} may change the loss"
+        elif self.value_clip is not None or self.samples_at_once is not None:
+            reason = "it has no value_clip or samples_at_once"
+        else:
+            reason = obstacle(self.agent)
+        notes.info(f"PPO's compiled backend is not used, as {reason}." if reason else "PPO runs compiled.")
+        if reason is None:
+            self._collector = self._backend = CompiledBackend(self.agent, self._games)
 
     def advance(self, progress: float) -> Advance:
-        # torch's idle threads spin, on the core that the twin's second thread needs.
-        with contextlib.nullcontext() if self._twin is None else torch_threads(1):
+        # torch's idle threads spin, on the core that the backend's second thread needs.
+        with contextlib.nullcontext() if self._backend is None else torch_threads(1):
             return super().advance(progress)
 
     def backward(self, samples: Samples) -> Tensors:
-        if self._twin is None:
+        if self._backend is None:
             return super().backward(samples)
         rates = (rate_at(rate, self.progress) for rate in (self.clip, self.value_weight, self.entropy_weight))
-        return self.pooled(self._twin.backward(samples, *rates), samples)
+        return self._all_reduced(self._backend.backward(samples, *rates), samples)
 
     def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
         log_ratio, clip = log_prob - columns["log_prob"], rate_at(self.clip, self.progress)

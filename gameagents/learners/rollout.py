@@ -1,33 +1,42 @@
 """Collects experience with the current policy, and cuts it into minibatches."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gameagents.agents.policy_agent import CORE, PolicyAgent, PolicyOutput, to_arrays
 from gameagents.envs.batch import take
+from gameagents.envs.interface import Arrays
+from gameagents.envs.signals import COST, add_signals
 from gameagents.envs.stepper import Step, Stepper
 from gameagents.learners.base import NotFinite
-from gameagents.policy.agent import CORE, PolicyAgent, to_arrays
+from gameagents.models.heads import ValueHead
 from gameagents.policy.packed import Packed
 from gameagents.policy.policy import Tensors
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Rollout:
-    """Tensors are [time, game, ...], in the convention of `returns`. vpg's checkpoints hold these names."""
+    """Consecutive steps of all the games. Tensors are [time, game, ...].
+
+    At time t the agent sees `inputs`, of value `value`, plays `actions`, and gets `reward` and `signals`.
+    """
 
     inputs: Tensors
+    """The preprocessed entries that the model reads, and the masks."""
     actions: Tensors
     log_prob: Tensor
     value: Tensor
     reward: Tensor
     next_value: Tensor
-    goes_on: Tensor
+    """Of the state that followed. It is 0 after game over."""
+    continues: Tensor
+    """False where time t + 1 is in another episode."""
     truncated: Tensor
     """By a time limit, and not just to stagger the episodes."""
     valid: Tensor
@@ -36,6 +45,10 @@ class Rollout:
     first_state: Tensor | None
     valid_places: Tensor
     """Where `valid` is true, flattened. Choosing by a mask would wait for the device."""
+    signals: Tensors = field(default_factory=dict)
+    """The declared ones, and "cost", which is 0 in a game that gives none."""
+    extra_values: Tensors = field(default_factory=dict)
+    """By the name of a further value head, [time, game, 2]: its value and next value."""
 
     @property
     def steps(self) -> int:
@@ -50,6 +63,7 @@ class Decision(NamedTuple):
     actions: Tensors
     log_prob: Tensor
     value: Tensor
+    """[game, value head]"""
     memory: Tensors
 
 
@@ -62,61 +76,69 @@ class _Moment(NamedTuple):
     final_value: Tensor
     step: Step
     timed_out: np.ndarray
+    signals: Arrays
 
 
 class Collector:
-    """Rollouts stay on the agent's device."""
+    """Plays the games with the agent's present policy. Rollouts stay on the agent's device.
 
-    def __init__(self, agent: PolicyAgent, games: Stepper, pack: bool = False) -> None:
-        """With `pack`, a rollout's inputs may be `Packed`."""
-        self._agent, self._pack = agent, pack
-        self._games = games
+    With `pack`, a model may store its inputs in a compact form that only it can read.
+    """
+
+    def __init__(
+        self,
+        agent: PolicyAgent,
+        games: Stepper,
+        pack: bool = False,
+        value_heads: Mapping[str, ValueHead] | None = None,
+    ) -> None:
+        self._agent, self._games, self._pack, self._value_heads = agent, games, pack, value_heads or {}
         self._memory = agent.blank_memory(games.batch.size)
-        self._no_value = torch.zeros(games.batch.size, device=agent.device)
+        self._no_value = torch.zeros(games.batch.size, 1 + len(self._value_heads), device=agent.device)
 
     def collect(self, length: int) -> Rollout:
+        """Take `length` steps in every game."""
         agent, first_state = self._agent, self._memory.get(CORE)
         with torch.inference_mode():
-            moments = [self._play() for _ in range(length)]
-            last_value = agent.think(agent.tensors(self._games.observation), self._fresh_memory()).value
-        starts, inputs, actions, log_probs, values, final_values, steps, timed_out = zip(
-            *moments, strict=True
-        )
-        reward, terminated, truncated, void = (
-            np.stack(column) for column in list(zip(*steps, strict=True))[:4]
-        )
-        columns = agent.tensors(
-            {
-                "reward": reward,
-                "goes_on": ~(terminated | truncated | void),
-                "truncated": np.stack(timed_out),
-                "valid": ~void,
-                "valid_places": np.flatnonzero(~void),
-                "starts": np.stack(starts),
-            }
-        )
-        value = torch.stack([*values, last_value])
+            moments: Any = _Moment(*zip(*(self._play() for _ in range(length)), strict=True))
+            last = agent.forward_step(agent.tensors(self._games.observation), self._fresh_memory())
+            last_value = self._values(last)
+        reward, terminated, truncated, void = map(np.stack, list(zip(*moments.step, strict=True))[:4])
+        columns = {"reward": reward, "continues": ~(terminated | truncated | void), "valid": ~void}
+        columns |= {"truncated": np.stack(moments.timed_out), "starts": np.stack(moments.starts)}
+        tensors = agent.tensors(columns | {"valid_places": np.flatnonzero(~void)})
+        signals = {COST: np.zeros(reward.shape)}
+        for time, given in enumerate(moments.signals):
+            add_signals(signals, reward.shape, time, given)
+        values = torch.stack([*moments.value, last_value])
+        later = torch.where(tensors["continues"][..., None], values[1:], torch.stack(moments.final_value))
+        own, *extra = torch.stack([values[:-1], later], 3).unbind(2)
         return Rollout(
-            inputs=_stack(inputs),
-            actions=_stack(actions),
-            log_prob=torch.stack(log_probs),
-            value=value[:-1],
-            next_value=torch.where(columns["goes_on"], value[1:], torch.stack(final_values)),
+            inputs=_stack(moments.inputs),
+            actions=_stack(moments.actions),
+            log_prob=torch.stack(moments.log_prob),
+            value=own[..., 0].contiguous(),
+            next_value=own[..., 1].contiguous(),
             first_state=None if first_state is None else first_state.clone(),
-            **columns,
+            signals=agent.tensors(signals),
+            extra_values=dict(zip(self._value_heads, extra, strict=True)),
+            **tensors,
         )
 
-    def decide(self, observation: Tensors, memory: Tensors) -> Decision:
-        thought = self._agent.think(observation, memory, learn=True, pack=self._pack)
-        chosen = self._agent.choose(thought.policy)
-        return Decision(
-            thought.inputs, chosen, thought.policy.log_prob(chosen), thought.value, thought.memory
-        )
+    def _decide(self, observation: Tensors, memory: Tensors) -> Decision:
+        output = self._agent.forward_step(observation, memory, learn=True, pack=self._pack)
+        chosen = self._agent.choose(output.policy)
+        log_prob = output.policy.log_prob(chosen)
+        return Decision(output.inputs, chosen, log_prob, self._values(output), output.memory)
+
+    def _values(self, output: PolicyOutput) -> Tensor:
+        extra = [head.to_returns(head(output.features)) for head in self._value_heads.values()]
+        return torch.stack([output.value, *extra], 1)
 
     def _play(self) -> _Moment:
         agent, games = self._agent, self._games
         starts, final_value = games.starts, self._no_value
-        inputs, chosen, log_prob, value, memory = self.decide(
+        inputs, chosen, log_prob, value, memory = self._decide(
             agent.tensors(games.observation), self._fresh_memory()
         )
         memory = agent.after(memory, chosen)
@@ -128,9 +150,12 @@ class Collector:
             rows = np.flatnonzero(step.truncated)
             final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
             final_value = final_value.clone()
-            final_value[rows] = agent.think(final, {key: part[rows] for key, part in memory.items()}).value
+            remembered = {key: part[rows] for key, part in memory.items()}
+            final_value[rows] = self._values(agent.forward_step(final, remembered))
         self._memory = memory
-        return _Moment(starts, inputs, chosen, log_prob, value, final_value, step, games.timed_out)
+        return _Moment(
+            starts, inputs, chosen, log_prob, value, final_value, step, games.timed_out, games.signals
+        )
 
     def get_state(self) -> dict[str, Any]:
         return {"memory": self._memory}
@@ -169,6 +194,7 @@ class Samples:
 
     @classmethod
     def of(cls, rollout: Rollout, **columns: Tensor) -> "Samples":
+        """All the steps of a rollout, with these further `columns` of [time, game, ...]."""
         columns = {**columns, "weight": rollout.valid.float()}
         flat = (
             {k: v.flatten(0, 1) for k, v in group.items()}

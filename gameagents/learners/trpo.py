@@ -19,7 +19,7 @@ from gameagents.learners.natural_gradient import (
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Positive, Range
 from gameagents.policy.policy import Policy, Tensors
-from gameagents.training.schedules import Rate, rate_at
+from gameagents.schedules import Rate, rate_at
 
 
 class _Part(NamedTuple):
@@ -47,11 +47,11 @@ class TRPO(ActorCritic):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._critic_weights = self.weight_groups()["critic_"]
+        self._critic_weights = self._weight_groups()["critic_"]
         critic = set(self._critic_weights)
         self._weights = [w for w in self.network.parameters() if w.requires_grad and w not in critic]
 
-    def weight_groups(self) -> dict[str, list[nn.Parameter]]:
+    def _weight_groups(self) -> dict[str, list[nn.Parameter]]:
         # Fitting a shared trunk to the returns would move the policy past its KL limit.
         weights = list(self.network.critic_parameters()) or self.network.value_head.parameters()
         return {"critic_": [weight for weight in weights if weight.requires_grad]}
@@ -99,7 +99,7 @@ class TRPO(ActorCritic):
             parts = self._parts(next(samples.in_parts_of(self.fisher_samples, shuffle=True)))
 
         def product_on(part: _Part) -> Product:
-            kl = part.policy.kl(self._policy(part.samples), part.samples.actions)
+            kl = part.policy.kl(self.forward(part.samples).policy, part.samples.actions)
             return fisher_product(kl @ part.shares, self._weights)
 
         if len(parts) == 1:
@@ -114,7 +114,7 @@ class TRPO(ActorCritic):
             for minibatch in samples.split(self.critic_minibatches, shuffle=True):
                 losses = []
                 for part, shares in minibatch.with_shares(self.samples_at_once):
-                    value = self.network(part.inputs, part.first_state, part.starts).value
+                    value = self.forward(part).value
                     loss = self.critic_loss(value, part.columns) @ shares
                     (value_weight * loss).backward(inputs=self._critic_weights)
                     losses.append(loss.detach())
@@ -125,21 +125,18 @@ class TRPO(ActorCritic):
     def _parts(self, samples: Samples) -> list[_Part]:
         parts = []
         for part, shares in samples.with_shares(self.samples_at_once):
-            policy = self._policy(part)
+            policy = self.forward(part).policy
             # A policy computes each head when first asked, which must be before the weights change.
             parts.append(_Part(part, shares, policy, policy.log_prob(part.actions)))
         return parts
 
     def _measure(self, part: _Part) -> Tensors:
-        policy, actions = self._policy(part.samples), part.samples.actions
+        policy, actions = self.forward(part.samples).policy, part.samples.actions
         terms = self.policy_loss(policy.log_prob(actions), part.samples.columns | {"log_prob": part.log_prob})
         terms |= self._with_entropy_bonus(terms["policy_loss"], policy, actions)
         with torch.no_grad():
             terms["kl"] = part.policy.kl(policy, actions)
         return {name: values @ part.shares for name, values in terms.items()}
-
-    def _policy(self, samples: Samples) -> Policy:
-        return self.network(samples.inputs, samples.first_state, samples.starts).policy
 
 
 def _added(totals: Tensors, measures: Tensors) -> Tensors:

@@ -71,7 +71,7 @@ class VPG(ActorCritic):
             vectors = [episodes.inputs[name][valid] for name in self._vectors]
             baseline = linear_baseline(vectors, episode_times(episodes)[valid], returns[valid], half[valid])
             value = value.masked_scatter(valid, baseline)
-        next_value = torch.where(episodes.goes_on, value.roll(-1, 0), final_value)
+        next_value = torch.where(episodes.continues, value.roll(-1, 0), final_value)
         return replace(episodes, value=value, next_value=next_value)
 
     def get_state(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class WholeEpisodes:
         numbers = episode_numbers(joined)
         endings = numbers.new_zeros(len(numbers) + 1, numbers.shape[1])
         endings.scatter_add_(0, numbers, _endings(joined).long())
-        running = (numbers == numbers[-1]) & joined.goes_on[-1]
+        running = (numbers == numbers[-1]) & joined.continues[-1]
         length = int(running.any(1).sum())
         self._rollouts = [_joined([replace(joined, valid=running)], len(numbers) - length)] if length else []
         self.ended = 0
@@ -46,17 +46,22 @@ class WholeEpisodes:
         return replace(joined, valid=whole, valid_places=_places(whole))
 
     def get_state(self) -> list[dict[str, Any]]:
-        return [vars(rollout) for rollout in self._rollouts]
+        return [_renamed(vars(rollout), "continues", "goes_on") for rollout in self._rollouts]
 
     def set_state(self, state: list[dict[str, Any]], games: int, device: torch.device) -> None:
         self._rollouts, self.ended = [], 0
-        for fields in state:
+        for fields in (_renamed(saved, "goes_on", "continues") for saved in state):
             if fields["valid"].shape[1] == games:
                 self.add(Rollout(**_mapped(lambda tensor: tensor.to(device), fields)))
 
 
+def _renamed(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    """Checkpoints have a name of their own for one field."""
+    return {new if name == old else name: value for name, value in fields.items()}
+
+
 def _endings(rollout: Rollout) -> Tensor:
-    return rollout.valid & ~rollout.goes_on
+    return rollout.valid & ~rollout.continues
 
 
 def _places(valid: Tensor) -> Tensor:

@@ -21,11 +21,15 @@ from gameagents.policy.policy import Policy, Tensors, on_rows, usage_table
 from gameagents.specs import ActionSpec
 
 
-class Output(NamedTuple):
+class NetworkOutput(NamedTuple):
+    """What the network gives for some samples. Gradients flow through all of it."""
+
     policy: Policy
     value: Tensor
     """In the value head's own units."""
     state: Tensor | None
+    features: Tensor
+    """[sample, size]: what the heads read, after the trunk and any recurrent core."""
 
 
 class _Body(nn.Module):
@@ -98,6 +102,7 @@ class Network(nn.Module):
         )
         self.owns_heads = not (sample.pointers or sample.heads or sample.logits)
         """Whether the trunk leaves all the heads' outputs to the network's own last layers."""
+        self.feature_size: int = size
         self.value_head = ValueHead(size)
         self.choices = ChoiceEmbeddings(spec, size) if sees_choices else None
 
@@ -112,7 +117,9 @@ class Network(nn.Module):
         """What the heads and the value head read. A subclass may widen both vectors at their ends."""
         return features, critic_vector
 
-    def forward(self, inputs: Tensors, state: Tensor | None = None, starts: Tensor | None = None) -> Output:
+    def forward(
+        self, inputs: Tensors, state: Tensor | None = None, starts: Tensor | None = None
+    ) -> NetworkOutput:
         """`inputs` hold entries and masks, [time * game, ...]. `RecurrentCore` explains the rest."""
         entries = {name: inputs[name] for name in self.entries}
         if self.critic is None:
@@ -124,7 +131,9 @@ class Network(nn.Module):
             critic_features, critic_state = self.critic(entries, critic_state, starts)
             state = None if state is None else torch.cat([actor_state, critic_state], 1)
         features, critic_vector = self.for_heads(features, critic_features.vector, inputs)
-        return Output(self._policy(features, inputs), self.value_head(critic_vector), state)
+        return NetworkOutput(
+            self._policy(features, inputs), self.value_head(critic_vector), state, features.vector
+        )
 
     def _policy(self, features: Features, masks: Tensors) -> Policy:
         spec, heads = self.action_spec, dict(zip(self.action_spec.heads, self.heads, strict=True))

@@ -1,1 +1,6 @@
-"""The masked multi-head policy, and the agent that plays by it."""
+"""The distribution over whole actions, and over one head."""
+
+from gameagents.policy.distributions import MASKED_LOGIT, Categorical, Distribution
+from gameagents.policy.policy import Policy
+
+__all__ = ["MASKED_LOGIT", "Categorical", "Distribution", "Policy"]

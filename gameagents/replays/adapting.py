@@ -7,7 +7,7 @@ import numpy as np
 
 from gameagents.agents import Agent
 from gameagents.components import resolve
-from gameagents.envs.batch import Batch
+from gameagents.envs.batch import Batch, blank_actions
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.wrappers import BatchWrapper
@@ -123,25 +123,12 @@ def _innermost(batch: Batch) -> Batch:
 def translate(actions: Arrays, source: ActionSpec, target: ActionSpec) -> tuple[Arrays, np.ndarray]:
     """The nearest actions of `target`, and for each whether it means the same. Names decide, not places."""
     count = len(next(iter(actions.values())))
-    translated: Arrays = {}
-    expressible = np.ones(count, bool)
-    for name, head in target.heads.items():
-        blank = (
-            np.zeros(count, np.int64)
-            if isinstance(head, Categorical | Point)
-            else np.zeros((count, head.size), np.float32)
-        )
-        choice = _translate_head(name, actions, source, target)
-        known = (
-            np.zeros(count, bool)
-            if choice is None
-            else choice >= 0
-            if blank.ndim == 1
-            else np.ones(count, bool)
-        )
-        translated[name] = blank
-        if choice is not None:
-            blank[known] = choice[known]
+    translated, expressible = blank_actions(target, count), np.ones(count, bool)
+    for name in target.heads:
+        known = np.zeros(count, bool)
+        if (choice := _translate_head(name, actions, source, target)) is not None:
+            known = choice >= 0 if translated[name].ndim == 1 else ~known
+            translated[name][known] = choice[known]
         expressible &= known | ~target.in_use(name, translated)
     for name in source.heads.keys() - target.heads.keys():
         expressible &= ~source.in_use(name, actions)

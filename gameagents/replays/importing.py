@@ -9,10 +9,10 @@ import numpy as np
 from gameagents.components import ReplayFormat, resolve
 from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config
+from gameagents.envs.batch import blank_actions
 from gameagents.envs.launch import read_interface
 from gameagents.registry import Registry
 from gameagents.replays.recording import header_for, new_paths
-from gameagents.specs import Categorical, Point
 from gameagents.storage.replay_file import Replay, ReplayWriter, Steps
 
 
@@ -29,6 +29,7 @@ def describe_replay(path: Path, registry: Registry) -> dict[str, Any]:
         "episodes": 1,
         "returns": [replay.header.score],
         **fields,
+        "signals": {name: float(values.sum()) for name, values in replay.signals().items()},
         "skipped_steps": skipped,
     }
 
@@ -38,12 +39,7 @@ def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Pat
     config = config.changed(from_mapping(foreign.settings, f"importing {path}"))
     interface = read_interface(config)
     header = header_for(config, {"name": path.name}, seed=None)
-    stand_in = {
-        name: np.zeros(1, np.int64)
-        if isinstance(head, Categorical | Point)
-        else np.zeros((1, head.size), np.float32)
-        for name, head in interface.action.heads.items()
-    }
+    blank = blank_actions(interface.action, 1)
     paths, writer, written = None, None, 0
     moments = resolve(foreign.play)(path, *config.game.args, **config.launch.settings)
     try:
@@ -52,7 +48,7 @@ def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Pat
             if moment.ending is None:
                 paths = paths or new_paths(folder, path.stem)
                 writer = writer or ReplayWriter(paths(written), header, interface)
-                actions = stand_in if moment.action is None else interface.encode_actions([moment.action])
+                actions = blank if moment.action is None else interface.encode_actions([moment.action])
                 writer.add(
                     Steps(
                         observation, actions, np.array([moment.reward]), np.array([moment.action is None]), {}

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from gameagents.agents import Assessment, Player
+from gameagents.agents.episodes import Turn
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError, RunError
-from gameagents.evaluation.episodes import Turn
 from gameagents.specs import Point
 from gameagents.storage.replay_file import SUFFIX, Header, ReplayWriter, Steps
 
@@ -25,6 +25,7 @@ def header_for(
     backend, game = config.launch.backend, config.game
     rules = {key: config.values["env"][key] for key in ("action_repeat", "max_episode_steps")}
     sections = {"run": {"game": game.name}, game.gin_name: config.values[game.gin_name], "env": rules}
+    sections |= {"gin": config.values["gin"]} if config.configurables.bindings else {}
     return Header(
         game=game.name,
         game_version=game.version,
@@ -126,7 +127,7 @@ class Recorder:
             if game not in self._open:
                 self._open[game] = ReplayWriter(self._paths(episode), self._headers(episode), self._interface)
             try:
-                self._open[game].add(steps.rows([row]))
+                self._open[game].add(steps.rows([row]), take(outcome.signals, [row]))
             except RunError:
                 self._open.pop(game).abandon()
                 raise

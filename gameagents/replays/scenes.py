@@ -10,9 +10,9 @@ import numpy as np
 from gameagents.agents import Agent
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError, RunError
-from gameagents.evaluation.judging import Follower
 from gameagents.registry import Registry
 from gameagents.replays.adapting import AdaptedReplay
+from gameagents.replays.following import Follower
 from gameagents.replays.recording import opinion_of
 from gameagents.replays.replaying import recorded_config, rerun
 from gameagents.storage.replay_file import Replay, Steps

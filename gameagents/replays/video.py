@@ -11,10 +11,10 @@ from PIL import Image
 
 from gameagents.agents import Agent
 from gameagents.errors import InputError
+from gameagents.files import atomic_file, require_folder
 from gameagents.registry import Registry
 from gameagents.replays.frames import Painter
 from gameagents.replays.scenes import scenes
-from gameagents.storage.files import atomic_file, require_folder
 from gameagents.storage.replay_file import Replay
 
 MAX_GIF_FRAMES = 1000  # Pillow holds them all in memory

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from gameagents.errors import InputError
 from gameagents.evaluation.scores import evaluate
+from gameagents.files import require_folder, user_path, write_atomically
 from gameagents.registry import PluginSource, Registry
 from gameagents.report.figure import as_svg
 from gameagents.report.page import as_html
 from gameagents.report.runs import ReportedRun, compare
 from gameagents.report.tables import as_csv, as_json
-from gameagents.storage.files import require_folder, user_path, write_atomically
 
 _FORMATS = {".html": as_html, ".htm": as_html, ".csv": as_csv, ".json": as_json, ".svg": as_svg}
 

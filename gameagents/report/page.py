@@ -11,11 +11,11 @@ from typing import Any
 import jinja2
 
 from gameagents.evaluation.scores import evaluate
-from gameagents.federated.traffic import COUNTS, describe_traffic
 from gameagents.replays.video import frames
 from gameagents.report.figure import color_of, inline_chart
 from gameagents.report.runs import Comparison, ReportedRun, summarize_group
 from gameagents.storage.replay_file import Replay, find_replays
+from gameagents.training.federated.traffic import COUNTS, describe_traffic
 
 _MAX_FRAMES = 300
 

@@ -6,8 +6,8 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from gameagents.files import strict_json
 from gameagents.report.runs import Comparison, ReportedRun, summarize_group
-from gameagents.storage.files import strict_json
 
 # A spreadsheet takes a cell that starts with one of these for a formula, even in quotes.
 _FORMULA_STARTS = ("=", "+", "-", "@")

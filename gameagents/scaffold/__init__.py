@@ -9,8 +9,8 @@ from gameagents.components import Game
 from gameagents.config.schema import PARTS
 from gameagents.config.sections import SECTIONS
 from gameagents.errors import InputError
+from gameagents.files import write_errors
 from gameagents.registry import Registry
-from gameagents.storage.files import write_errors
 
 _FILES = {
     "pyproject.toml": "pyproject.toml",

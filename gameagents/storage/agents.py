@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gameagents.agents import Agent, Prefix
+from gameagents.agents.base import Agent, Prefix
+from gameagents.agents.baselines import RandomAgent, ScriptedAgent
+from gameagents.agents.building import build_agent
 from gameagents.components import Game
 from gameagents.config.bindings import Binding, from_mapping
 from gameagents.config.job import Settings, configure, named, read_settings
@@ -15,10 +17,8 @@ from gameagents.config.resolution import Config
 from gameagents.config.sections import SECTIONS
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError, unknown_name
+from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.models.weight_limit import at_most_weights
-from gameagents.policy.baselines import RandomAgent, ScriptedAgent
-from gameagents.policy.building import build_agent
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
 from gameagents.storage.run_folder import find_checkpoint
@@ -116,7 +116,7 @@ def _without_absent_game(values: dict, path: Path, registry: Registry) -> dict:
     return {
         name: section
         for name, section in values.items()
-        if name in (*SECTIONS, run.get("model"), *registry.learners)
+        if name in (*SECTIONS, run.get("model"), *registry.learners) and name != "gin"
     }
 
 
@@ -137,3 +137,13 @@ def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: Prefix = "")
 def check_fit(agent: Agent, interface: Interface, game: str) -> None:
     if differences := agent.interface.differences(interface, ("the agent", "the game")):
         raise InputError("\n  ".join([f"{agent.name} cannot play {game} with these settings:", *differences]))
+
+
+def fixed_opponent(name: str, config: Config, interface: Interface) -> Agent:
+    """'random', 'scripted', or a saved agent."""
+    with config.located(), blamed_on("opponent.player"):
+        if name in BASELINES:
+            return BASELINES[name](interface, config)
+        agent = open_agent(name, config.registry, config.game.name)
+        check_fit(agent, interface, config.game.name)
+    return agent

@@ -15,7 +15,7 @@ import torch
 
 from gameagents.envs.interface import Arrays
 from gameagents.errors import InputError, RunError
-from gameagents.storage.files import check_format, write_atomically
+from gameagents.files import check_format, write_atomically
 
 FORMAT = 1
 SUFFIX = ".safetensors"

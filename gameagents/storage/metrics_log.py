@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from gameagents.storage.files import strict_json, write_atomically, write_errors
+from gameagents.files import strict_json, write_atomically, write_errors
 from gameagents.storage.run_folder import RunFolder
 
 

@@ -8,6 +8,7 @@ import struct
 import tempfile
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -20,8 +21,8 @@ import safetensors.numpy
 from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError, RunError
+from gameagents.files import check_format, user_path, write_errors, write_new
 from gameagents.specs import Categorical, Point
-from gameagents.storage.files import check_format, user_path, write_errors, write_new
 
 FORMAT = 1
 SUFFIX = ".replay"
@@ -100,9 +101,12 @@ class ReplayWriter:
         step_bytes = sum(np.prod(shape) * dtype.itemsize for shape, dtype in self.interface.layout.values())
         self._chunk_steps = min(_CHUNK_STEPS, max(1, _CHUNK_BYTES // step_bytes))
         self._steps, self._score = 0, 0.0
+        self._signals: dict[str, dict[int, float]] = defaultdict(dict)
 
-    def add(self, step: Steps) -> None:
+    def add(self, step: Steps, signals: Arrays | None = None) -> None:
         """Add one step."""
+        for name, values in (signals or {}).items():
+            self._signals[name][self._steps] = values[0]
         self._pending.append(step)
         self._steps += 1
         self._score += float(step.reward[0])
@@ -118,6 +122,10 @@ class ReplayWriter:
             self._write_arrays(
                 "opponent.safetensors", _prefixed("action", self.interface.own_terms(opponent_actions))
             )
+        if self._signals:
+            steps = range(self._steps)
+            signals = {name: np.array([at.get(t, 0.0) for t in steps]) for name, at in self._signals.items()}
+            self._write_arrays("signals.safetensors", signals)
         header = replace(self.header, steps=self._steps, score=self._score, ending=ending)
         fields = {"format": FORMAT, **asdict(header), "interface": self.interface.to_json()}
         self._write("header.json", json.dumps(fields).encode())
@@ -202,6 +210,14 @@ class Replay:
     def final_observation(self) -> Arrays:
         with self._open() as archive:
             return self._observation(safetensors.numpy.load(_read(archive, "final.safetensors")))
+
+    def signals(self) -> Arrays:
+        """By name, with one number for each step."""
+        with self._open() as archive:
+            if "signals.safetensors" not in archive.namelist():
+                return {}
+            signals = safetensors.numpy.load(_read(archive, "signals.safetensors"))
+            return {name: values.reshape(self.header.steps) for name, values in sorted(signals.items())}
 
     def opponent_actions(self) -> Arrays:
         with self._open() as archive:

@@ -12,8 +12,8 @@ from typing import Any
 import filelock
 
 from gameagents.errors import InputError
+from gameagents.files import PARTIAL_SUFFIX, check_format, strict_json, user_path, write_atomically
 from gameagents.storage.checkpoints import SUFFIX, malformed_as_input_error
-from gameagents.storage.files import PARTIAL_SUFFIX, check_format, strict_json, user_path, write_atomically
 
 FORMAT = 1
 _LOCK, _PARTIALS = ".lock", f".*{PARTIAL_SUFFIX}"

@@ -10,8 +10,8 @@ from typing import Any
 
 from gameagents.config.schema import convert, parameters
 from gameagents.errors import InputError, blamed_on
+from gameagents.files import check_format, strict_json, user_path, write_atomically, write_errors
 from gameagents.storage.checkpoints import malformed_as_input_error
-from gameagents.storage.files import check_format, strict_json, user_path, write_atomically, write_errors
 from gameagents.storage.run_folder import RunFolder
 from gameagents.sweeps.trials import Trial
 

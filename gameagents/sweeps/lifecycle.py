@@ -11,17 +11,17 @@ from gameagents.config.job import layer, read_settings
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError, blamed_on
+from gameagents.errors import InputError, Interrupted, blamed_on
+from gameagents.processes.interrupts import DeferredSignals
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import malformed_as_input_error
 from gameagents.storage.run_folder import RunFolder
 from gameagents.sweeps.folder import Record, SweepFolder
-from gameagents.sweeps.gin_text import lines_of, name_of
+from gameagents.sweeps.gin_text import lines_of
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.results import require_a_score, summary, write_best
 from gameagents.sweeps.scheduler import Scheduler
 from gameagents.sweeps.search import check_point
-from gameagents.training.signals import DeferredSignals, Interrupted
 
 _MAY_CHANGE = ("sweep.trials", "sweep.parallel", "cluster.address")
 
@@ -80,7 +80,7 @@ def resume_sweep(request: Request, path: str) -> dict[str, Any]:
 def _stored_plan(request: Request, folder: SweepFolder, record: Record) -> Plan:
     registry = Registry(request.plugins)
     changes = read_settings(request.bindings, registry)
-    if fixed := [binding for binding in changes if name_of(binding) not in _MAY_CHANGE]:
+    if fixed := [binding for binding in changes if binding.name not in _MAY_CHANGE]:
         raise InputError(f"{fixed[0].origin}: a resumed sweep can change only {', '.join(_MAY_CHANGE)}")
     with blamed_on(f"{folder.record_file} is damaged"):
         stored = [

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gameagents.config.bindings import Binding
+from gameagents.config.bindings import Binding, follow_macro
 from gameagents.config.job import BUDGETS
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import pin_scopes, scoped_configs
 from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.registry import Registry
-from gameagents.sweeps.gin_text import lines_of, name_of
-from gameagents.sweeps.settings import SECTION, macro_reader, read_sweep_settings
+from gameagents.sweeps.gin_text import lines_of
+from gameagents.sweeps.settings import SECTION, read_sweep_settings
 from gameagents.sweeps.space import Choices, Dimension, Interval, Point, bind, read_dimension
 
 _FIXED = {
@@ -85,13 +86,13 @@ class Plan:
         return parts
 
     def _read_space(self) -> dict[str, Dimension]:
-        space, follow = {}, macro_reader(self.bindings)
-        macros = [name_of(binding) for binding in self.bindings if not binding.parameter]
-        settings = [name_of(binding) for binding in self.bindings if binding.parameter]
+        space, follow = {}, partial(follow_macro, bindings=self.bindings)
+        macros = [binding.name for binding in self.bindings if not binding.parameter]
+        settings = [binding.name for binding in self.bindings if binding.parameter]
         for key, written in self.settings.space.items():
             with blamed_on(f"{self._origin}: {key!r}"):
                 binding = bind(key, None, self._origin)
-                name = name_of(binding)
+                name = binding.name
                 if not binding.parameter and name not in macros:
                     nearest = [setting for setting in settings if setting.endswith(f".{name}")]
                     raise InputError(unknown_name("macro or setting", name, nearest or [*macros, *settings]))

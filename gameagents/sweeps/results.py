@@ -6,9 +6,9 @@ from typing import Any
 
 from gameagents.components import labelled
 from gameagents.errors import RunError
-from gameagents.storage.files import write_atomically
+from gameagents.files import write_atomically
 from gameagents.sweeps.folder import Record, SweepFolder
-from gameagents.sweeps.gin_text import as_json, literal
+from gameagents.sweeps.gin_text import as_json
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.trials import Trial, ranked
 
@@ -18,7 +18,7 @@ _REASONS_SHOWN = 5
 
 def write_best(plan: Plan, folder: SweepFolder, record: Record) -> None:
     best = ranked(record.trials)[0]
-    values = [f"  {name} = {literal(value)}" for name, value in plan.values(best.point).items()]
+    values = [f"  {name} = {value!r}" for name, value in plan.values(best.point).items()]
     comments = [
         f"The best of a sweep: trial {best.number}, with a mean return of {best.means[-1]:,.2f} "
         f"on {labelled(record.game, record.backend)}.",

@@ -8,16 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gameagents.config.job import BUDGETS
 from gameagents.errors import RunError, game_fault
 from gameagents.evaluation.scores import evaluate
 from gameagents.registry import PluginSource
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load
 from gameagents.storage.run_folder import RunFolder
-from gameagents.sweeps.luggage import Files, pack_all, unpack
+from gameagents.sweeps.run_transfer import Files, pack_all, unpack
 from gameagents.training.runs import resume, train
-from gameagents.training.status import Status
+from gameagents.training.status import Status, budget_shares
 
 # The most training that is lost with a node. Each return of the folder starts the games again.
 _SECONDS_AWAY = 300.0
@@ -118,6 +117,4 @@ def _completion(folder: RunFolder) -> float:
     if not folder.record_file.exists():
         return 0.0
     record = folder.read_record()
-    used = {"steps": record["steps"], "episodes": record["episodes"], "minutes": record["seconds"] / 60}
-    budgets = record["config"]["run"]
-    return max(used[name] / budgets[name] for name in BUDGETS if budgets[name] is not None)
+    return max(budget_shares(record["config"]["run"], record).values())

@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from gameagents.cluster.hosts import Host, HostLost, Hosts, open_hosts, ready
 from gameagents.config.scoping import scoped_configs
 from gameagents.devices import default_threads
 from gameagents.errors import InputError
+from gameagents.processes.hosts import Host, HostLost, Hosts, open_hosts
+from gameagents.processes.interrupts import DeferredSignals
 from gameagents.sweeps import search
 from gameagents.sweeps.folder import Record, SweepFolder
 from gameagents.sweeps.gin_text import as_json
-from gameagents.sweeps.luggage import pack_to_resume, unpack
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.progress import listed, outcome_of
 from gameagents.sweeps.results import write_best
+from gameagents.sweeps.run_transfer import pack_to_resume, unpack
 from gameagents.sweeps.runner import Result, Runner, Task
 from gameagents.sweeps.trials import State, Trial
-from gameagents.training.signals import DeferredSignals
 
 MAX_LOSSES = 3  # of one run's process or node, in a row
 _POLL_SECONDS = 0.2
@@ -113,7 +113,7 @@ class Scheduler:
         )
 
     def _collect(self) -> None:
-        for host in ready(list(self._busy), _POLL_SECONDS):
+        for host in next(iter(self._busy)).ready(list(self._busy), _POLL_SECONDS):
             run = self._busy.pop(host)
             try:
                 self._take(run, host.receive(_SAVING_SECONDS))

@@ -1,15 +1,14 @@
 """The `sweep.` lines of a config. docs/sweeps.md explains each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-from gameagents.config.bindings import Binding, Macro
+from gameagents.config.bindings import Binding, follow_macro
 from gameagents.config.schema import convert, parameters
 from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.limits import Fraction, Natural, Range
-from gameagents.sweeps.gin_text import name_of
 
 SECTION = "sweep"
 
@@ -34,37 +33,22 @@ class SweepSettings:
         return (*self.prune_at, 1.0)
 
 
-def macro_reader(bindings: Sequence[Binding]) -> Callable[[Any], Any]:
-    """Gives a function that replaces a macro by its last definition, and leaves other values alone."""
-    macros = {name_of(binding): binding.value for binding in bindings if not binding.parameter}
-
-    def follow(value: Any) -> Any:
-        seen = set()
-        while isinstance(value, Macro):
-            if value.name not in macros:
-                raise InputError(unknown_name("macro", value.name, macros))
-            if value.name in seen:
-                raise InputError(f"%{value.name} is defined in a circle")
-            seen.add(value.name)
-            value = macros[value.name]
-        return value
-
-    return follow
-
-
 def read_sweep_settings(bindings: Sequence[Binding]) -> tuple[SweepSettings, str]:
     """Give the settings, and the file and line of the space."""
-    schema, follow = parameters(SweepSettings), macro_reader(bindings)
+    schema = parameters(SweepSettings)
     values, origins = {}, {}
     for binding in bindings:
         if binding.section != SECTION or not binding.parameter:
             continue
-        name, key = name_of(binding), binding.parameter
+        name, key = binding.name, binding.parameter
         if binding.scope or key not in schema:
             known = [f"{SECTION}.{key}" for key in schema]
             raise InputError(f"{binding.origin}: {unknown_name('parameter', name, known)}")
         with blamed_on(f"{binding.origin}: {name}"):
-            values[key], origins[key] = convert(follow(binding.value), schema[key].hint), binding.origin
+            values[key], origins[key] = (
+                convert(follow_macro(binding.value, bindings), schema[key].hint),
+                binding.origin,
+            )
     if not values.get("space"):
         raise InputError(
             "there is nothing to search. Set sweep.space in a gin file, for example: sweep.space = "

@@ -13,7 +13,6 @@ from gameagents.config.bindings import Binding
 from gameagents.config.schema import REQUIRED, convert, parameters
 from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.limits import Positive
-from gameagents.sweeps.gin_text import literal
 
 MAX_CHOICES = 200
 Point = dict[str, Any]
@@ -103,11 +102,10 @@ def read_dimension(written: Any, follow: Callable[[Any], Any]) -> Dimension:
         return _read_interval({str(key): follow(value) for key, value in written.items()})
     # A tuple is refused, as (0.1, 0.3) could be meant either way.
     if not isinstance(written, list):
-        shown = repr(written) if isinstance(written, tuple) else literal(written)
-        raise InputError(f"must be {_FORMS}, not {shown}")
+        raise InputError(f"must be {_FORMS}, not {written!r}")
     if not 1 <= len(written) <= MAX_CHOICES:
         raise InputError(f"must have 1 to {MAX_CHOICES} choices, not {len(written):,}")
-    return Choices(list({literal(choice): choice for choice in written}.values()))
+    return Choices(list({repr(choice): choice for choice in written}.values()))
 
 
 def _read_interval(written: dict[str, Any]) -> Interval:

@@ -10,10 +10,10 @@ import gymnasium
 import numpy as np
 import torch
 
+from gameagents.agents.baselines import RandomAgent
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays
-from gameagents.envs.launch import make_env, read_interface
-from gameagents.policy.baselines import RandomAgent
+from gameagents.envs.launch import env_maker, read_interface
 
 
 class Violation(Exception):
@@ -49,9 +49,7 @@ class Probe:
         self._random = RandomAgent(self.interface, config).player(1)
 
     def new_env(self, render_mode: str | None = None) -> gymnasium.Env:
-        return self._envs.enter_context(
-            make_env(self.config.game, dict(self.config.launch.settings), render_mode)
-        )
+        return self._envs.enter_context(env_maker(self.config, render_mode)())
 
     def reset(self, env: gymnasium.Env, seed: int | None) -> Moment:
         result = env.reset(seed=seed)

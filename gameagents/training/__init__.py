@@ -1,6 +1,6 @@
-"""The one training loop, with its schedules and metrics."""
+"""Schedules, and the stages and clients that a run can have."""
 
 from gameagents.config.scopes import Client, Stage
-from gameagents.training.schedules import Cosine, Linear, Piecewise, Rate, rate_at
+from gameagents.schedules import Cosine, Linear, Piecewise, Rate, Schedule, rate_at
 
-__all__ = ["Client", "Cosine", "Linear", "Piecewise", "Rate", "Stage", "rate_at"]
+__all__ = ["Client", "Cosine", "Linear", "Piecewise", "Rate", "Schedule", "Stage", "rate_at"]

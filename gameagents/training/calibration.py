@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from gameagents.agents.baselines import RandomAgent
 from gameagents.config.resolution import Config
 from gameagents.config.schema import PART_KEY
 from gameagents.config.scoping import scoped_configs
@@ -16,7 +17,6 @@ from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import RunError
-from gameagents.policy.baselines import RandomAgent
 from gameagents.seeds import derive_seed
 from gameagents.specs import Layers, Vector
 from gameagents.storage.agents import find_agent

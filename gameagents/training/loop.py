@@ -8,13 +8,13 @@ from statistics import fmean
 
 from gameagents.compiling import CompileWatch
 from gameagents.errors import RunError
+from gameagents.files import write_errors
 from gameagents.learners.base import NotFinite
+from gameagents.processes.interrupts import DeferredSignals
 from gameagents.storage.checkpoints import write_checkpoint
-from gameagents.storage.files import write_errors
 from gameagents.storage.metrics_log import MetricsLog
 from gameagents.storage.run_folder import RunFolder
 from gameagents.training.session import Session
-from gameagents.training.signals import DeferredSignals
 from gameagents.training.status import Callback, Status
 
 _LOG_SECONDS = 2.0

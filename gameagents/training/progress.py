@@ -1,25 +1,32 @@
 """Shows a run's progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import datetime
-import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from gameagents.compiling import CompileWatch
-from gameagents.errors import printable
+from gameagents.errors import notes, printable
 from gameagents.training.status import Status
 
 _REDRAW_SECONDS = 0.2
 _LINE_SECONDS = 10.0
 
 
-def announcing_compilation(is_wanted: bool) -> AbstractContextManager[None]:
+@contextmanager
+def printing_notes(is_wanted: bool) -> Iterator[None]:
     notice = "Compiling for this machine. That is done once, and does not count as training time."
-    return CompileWatch(lambda: print(notice, file=sys.stderr)).watching() if is_wanted else nullcontext()
+    handler = logging.StreamHandler() if is_wanted else logging.NullHandler()
+    notes.addHandler(handler)
+    try:
+        with CompileWatch(lambda: notes.info(notice)).watching():
+            yield
+    finally:
+        notes.removeHandler(handler)
 
 
 class ProgressDisplay:

@@ -25,16 +25,16 @@ from gameagents.config.scoping import (
     stage_configs,
     without_last_budget,
 )
-from gameagents.errors import InputError, RunError
+from gameagents.errors import InputError, Interrupted, RunError
+from gameagents.files import write_atomically
+from gameagents.processes.interrupts import DeferredSignals
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.agents import stored_config
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
-from gameagents.storage.files import write_atomically
 from gameagents.storage.run_folder import RunFolder
 from gameagents.training.loop import Loop
-from gameagents.training.progress import ProgressDisplay, announcing_compilation
+from gameagents.training.progress import ProgressDisplay, printing_notes
 from gameagents.training.session import Session, open_session
-from gameagents.training.signals import DeferredSignals, Interrupted
 from gameagents.training.status import Callback, Tally
 
 PACKAGES = ("gameagents", "torch", "numpy", "gymnasium", "numba", "pysc2", "gin-config", "pluggy")
@@ -86,7 +86,13 @@ def train(
     The named arguments override `settings`, which override the `gin` files. Where no file chooses the
     game, its shipped settings apply first. Ctrl-C saves, then raises `KeyboardInterrupt`.
     """
-    flags = {"game": game, "model": model, "learner": learner, "steps": steps, "minutes": minutes}
+    flags: dict[str, Any] = {
+        "game": game,
+        "model": model,
+        "learner": learner,
+        "steps": steps,
+        "minutes": minutes,
+    }
     registry = Registry(plugins)
     bindings = layer(registry, gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
     config = Config([*bindings, *_cluster_flag(cluster)], registry)
@@ -95,7 +101,7 @@ def train(
     _warn_of_unread(read_settings(settings, registry), config)
     if out is not None:
         RunFolder(Path(out)).refuse_if_used()
-    with announcing_compilation(progress), open_session(config) as session:
+    with printing_notes(progress), open_session(config) as session:
         folder = RunFolder.named_after(config.game.name) if out is None else RunFolder(Path(out))
         with folder.locked():
             folder.refuse_if_used()
@@ -136,7 +142,7 @@ def resume(
                 tally.set_state((checkpoint.state or {})["tally"])
         config = config.changed([*_new_budget(config, tally, steps, minutes), *_cluster_flag(cluster)])
         with (
-            announcing_compilation(progress),
+            printing_notes(progress),
             open_session(config, resuming=checkpoint is not None) as session,
         ):
             if latest is not None and checkpoint is not None:
@@ -239,7 +245,7 @@ def _carry_out(
                 f"on {labelled(config.game.name, backend)}, "
                 f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
             )
-            describe_stage = None if session.course is None else session.course.describe
+            describe_stage = None if session.stages is None else session.stages.describe
             shown = ProgressDisplay(title, tally.status({}), describe_stage)
             callbacks = [*callbacks, display.enter_context(shown)]
         try:
@@ -254,8 +260,8 @@ def _carry_out(
         raise Interrupted(
             signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
         )
-    if session.course is not None and not session.course.in_last_stage and reason != "callback":
-        _log.warning(f"The run has ended before the curriculum's last stage, in {session.course.describe()}.")
+    if session.stages is not None and not session.stages.in_last_stage and reason != "callback":
+        _log.warning(f"The run has ended before the curriculum's last stage, in {session.stages.describe()}.")
     session.agent.name = str(folder.path)
     counts = tally.steps, tally.episodes, tally.seconds
     return Run(
@@ -279,7 +285,7 @@ def _describe(session: Session) -> dict[str, Any]:
         "helpers": config.launch.helpers,
         "model": config.model.name,
         "learner": config.learner.name,
-        "stages": [] if session.course is None else session.course.outline(),
+        "stages": [] if session.stages is None else session.stages.outline(),
         "seed": config.run.seed,
         "device": session.device.type,
         "threads": session.threads,

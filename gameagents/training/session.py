@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gameagents.cluster.hosts import open_hosts
+from gameagents.agents.building import build_agent
+from gameagents.agents.episodes import play_episodes
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import client_configs, pin_scopes, stage_configs
 from gameagents.config.sections import MAX_WORKERS
-from gameagents.curriculum.course import Course
 from gameagents.devices import (
     choose_device,
     choose_precision,
@@ -26,30 +26,30 @@ from gameagents.envs.launch import read_interface
 from gameagents.envs.stepper import Stepper
 from gameagents.envs.wrappers import EndlessEpisode
 from gameagents.errors import InputError
-from gameagents.evaluation.episodes import play_episodes
 from gameagents.evaluation.matches import episode_seeds, open_match
 from gameagents.learners.base import Advance, Algorithm, NotFinite
-from gameagents.policy.building import build_agent
+from gameagents.processes.hosts import open_hosts
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load_weights
 from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error
 from gameagents.training.calibration import calibrate
+from gameagents.training.data_parallel import start_trainer
+from gameagents.training.stage_runner import StageRunner
 from gameagents.training.starting import start_from_saved_agent
 from gameagents.training.status import Tally
-from gameagents.training.teamwork import start_trainee
-from gameagents.training.trainee import Trainee
+from gameagents.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
 
 
 class Session:
-    trainee: Trainee | Course
+    trainer: Trainer | StageRunner
 
     def __init__(self, config: Config, resources: ExitStack, resuming: bool) -> None:
         self.config = config
         self.tally = Tally(config.run)
         self.best_return: float | None = None
-        self.course: Course | None = None
+        self.stages: StageRunner | None = None
         keep_freed_memory()
         with config.located():
             address, interface = config.section("cluster").address, read_interface(config)
@@ -73,48 +73,48 @@ class Session:
                 config.pin("env", workers=min(hosts.processors(), config.run.num_envs, MAX_WORKERS))
             pin_scopes(config)
             if config.section("curriculum").stages:
-                self.trainee = self.course = Course(config, self.agent, hosts, resuming)
+                self.trainer = self.stages = StageRunner(config, self.agent, hosts, resuming)
             else:
                 start_from_saved_agent(self.agent, config, load=not resuming)
-                self.trainee = start_trainee(config, self.agent, hosts)
-            resources.callback(self.trainee.close)
+                self.trainer = start_trainer(config, self.agent, hosts)
+            resources.callback(self.trainer.close)
 
     @property
     def learner(self) -> Algorithm:
         """With `games`, for code that drives a plain run's learner itself."""
-        assert isinstance(self.trainee, Trainee)
-        return self.trainee.learner
+        assert isinstance(self.trainer, Trainer)
+        return self.trainer.learner
 
     def games(self) -> Stepper:
-        assert isinstance(self.trainee, Trainee)
-        return self.trainee.games()
+        assert isinstance(self.trainer, Trainer)
+        return self.trainer.games()
 
     def advance(self) -> Advance:
         if self.ended_stage is not None:
             # Scores on one stage's game say nothing of the next.
             self.tally.forget_scores()
             self.best_return = None
-        return self.trainee.advance(self.tally.progress, self.tally.steps)
+        return self.trainer.advance(self.tally.progress, self.tally.steps)
 
     def count(self, advance: Advance, seconds: float) -> None:
         self.tally.add(advance, seconds)
-        if self.course is not None:
-            self.course.count(advance, seconds)
+        if self.stages is not None:
+            self.stages.count(advance, seconds)
 
     def stop_reason(self) -> str | None:
-        if self.course is None:
+        if self.stages is None:
             return self.tally.stop_reason()
-        return self.tally.stop_reason(by_score=self.course.in_last_stage) or self.course.stop_reason()
+        return self.tally.stop_reason(by_score=self.stages.in_last_stage) or self.stages.stop_reason()
 
     @property
     def ended_stage(self) -> int | None:
         """The number of the curriculum's stage, if it has just ended and another follows."""
-        return None if self.course is None else self.course.ended_stage
+        return None if self.stages is None else self.stages.ended_stage
 
     @property
     def own_return(self) -> float | None:
         """The running mean, unless a stage or client plays another game or back end than the run's."""
-        present = self.config if self.course is None else self.course.config
+        present = self.config if self.stages is None else self.stages.config
         played = {(own.game.name, own.launch.backend) for own in client_configs(present) or [present]}
         return (
             self.tally.mean_return
@@ -146,7 +146,7 @@ class Session:
             state = {
                 "tally": self.tally.get_state(),
                 "best_return": self.best_return,
-                **self.trainee.get_state(with_games),
+                **self.trainer.get_state(with_games),
                 "generators": get_generators(self.device),
             }
         about = {
@@ -178,7 +178,7 @@ class Session:
                     f"version {checkpoint.about['game_version']} to {self.config.game.version}. "
                     "It goes on under the new rules, with new episodes."
                 )
-            self.trainee.set_state(state if same_game else {**state, "games": None}, self.tally.steps)
+            self.trainer.set_state(state if same_game else {**state, "games": None}, self.tally.steps)
             set_generators(self.device, state["generators"])
 
 

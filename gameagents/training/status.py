@@ -85,6 +85,10 @@ class Tally:
         self._lengths.extend(state["lengths"])
 
     def _shares(self) -> dict[str, float]:
-        used = {"steps": self.steps, "episodes": self.episodes, "minutes": self.seconds / 60}
-        budgets = {name: getattr(self._settings, name) for name in used}
-        return {name: used[name] / budget for name, budget in budgets.items() if budget is not None}
+        return budget_shares(vars(self._settings), vars(self))
+
+
+def budget_shares(budgets: Mapping[str, Any], spent: Mapping[str, Any]) -> dict[str, float]:
+    """How much is used of each of a run's `budgets`, by the steps, episodes and seconds `spent`."""
+    used = {"steps": spent["steps"], "episodes": spent["episodes"], "minutes": spent["seconds"] / 60}
+    return {name: used[name] / budgets[name] for name in used if budgets[name] is not None}

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gameagents.compiling import cached_kernel
+from gameagents.compiling import cached_kernel, data_pointers
 from gameagents_2048.rules import lines_of
 
 SIDE, CELLS, MOVES, SYMMETRIES = 4, 16, 4, 8
@@ -39,15 +39,6 @@ intrinsic: Any = numba.extending.intrinsic
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 _inlined: Any = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
 _kernel = cached_kernel(**_OPTIONS)
-
-
-def _addresses(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    return [
-        context.make_array(kind)(context, builder, value).data
-        if isinstance(kind, numba.types.Array)
-        else value
-        for kind, value in zip(signature.args, values, strict=True)
-    ]
 
 
 def _load(builder: Any, address: Any, kind: Any, index: int = 0) -> Any:
@@ -80,7 +71,7 @@ def _widen(builder: Any, lanes: Any) -> list[Any]:
 @intrinsic
 def _prefetch(typing: Any, table: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        table, place = _addresses(context, builder, signature, values)
+        table, place = data_pointers(context, builder, signature, values)
         address = builder.bitcast(builder.gep(table, [place]), _BYTE.as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
         for_reading, into_level_2, as_data = _WORD(0), _WORD(2), _WORD(1)
@@ -95,7 +86,7 @@ def _add_tile(typing: Any, board: Any, bits: Any) -> Any:
     """The high half of the random `bits` chooses the empty cell, and the low half the tile."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        board, bits = _addresses(context, builder, signature, values)
+        board, bits = data_pointers(context, builder, signature, values)
         tiles, wide = _load(builder, board, _BOARD), bits.type
         empty = builder.icmp_unsigned("==", tiles, _BOARD(0))
         ranks = builder.zext(empty, _BOARD)
@@ -120,7 +111,7 @@ def _slide(typing: Any, board: Any, afterstates: Any, rewards: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        board, afterstates, rewards = _addresses(context, builder, signature, values)
+        board, afterstates, rewards = data_pointers(context, builder, signature, values)
         board, nothing, gained = _load(builder, board, _BOARD), _BOARD(0), _WORDS(0)
         before = [_pick(builder, cells, board) for cells in _LINES]
         tiles = before.copy()
@@ -165,7 +156,7 @@ def _locate(typing: Any, afterstates: Any, layout: Any, places: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         shape = context.make_array(signature.args[1])(context, builder, values[1]).shape
         tuples, row_length = cgutils.unpack_tuple(builder, shape)
-        afterstates, layout, places = _addresses(context, builder, signature, values)
+        afterstates, layout, places = data_pointers(context, builder, signature, values)
 
         # [cell, pair of moves]: what each symmetry of the two afterstates has in that cell.
         images = cgutils.alloca_once(builder, _DIGITS, 2 * CELLS)

@@ -39,7 +39,7 @@ class Marauders(PycolabEnv):
 
 
 def prepare(*, engine: Engine = "pycolab") -> Launch:
-    """The compiled twin plays the same episodes as pycolab, and serves only batches."""
+    """The compiled backend plays the same episodes as pycolab, and serves only batches."""
     return Launch(settings={"engine": engine}, batched=engine == "compiled")
 
 

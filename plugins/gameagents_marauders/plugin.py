@@ -7,7 +7,7 @@ def gameagents_games() -> list[Game]:
         Game(
             "marauders",
             "gameagents_marauders.envs:make_env",
-            vector_env="gameagents_marauders.twin:MaraudersTwin",
+            vector_env="gameagents_marauders.compiled:CompiledMarauders",
             description="pycolab's Extraterrestrial Marauders.",
             config="configs/marauders.gin",
             gymnasium_id="gameagents/Marauders-v0",

@@ -6,8 +6,7 @@ import shlex
 import click
 
 from gameagents.cli import options
-from gameagents.components import labelled
-from gameagents.registry import Registry
+from gameagents.envs import LoadedGame
 
 # Room for the 512 games of the shipped configs, under the usual limit of 1,024 open files.
 _MAX_GAMES = 768
@@ -40,18 +39,18 @@ def serve(
     idle_seconds: int,
 ) -> None:
     """Offer a game over TCP, until Ctrl-C. Train on it with --game remote/HOST:PORT."""
-    from gameagents_remote.game_config import configure_game
     from gameagents_remote.hosting import Offer
     from gameagents_remote.server import Server, find_place
     from gameagents_remote.wire import read_token
 
     token = read_token()
     place = find_place(host, port, token)
-    config = configure_game(Registry(plugins), gin, bindings, game)
-    max_games = max_games or config.launch.max_envs or _MAX_GAMES
-    with Server(Offer(config, max_games), place, token, max_games, idle_seconds) as server:
-        name = labelled(config.game.name, config.launch.backend)
-        options.echo(f"Serving {name} at {server.address}{', to those with the token' if token else ''}.")
+    loaded = LoadedGame(game, gin, bindings, plugins)
+    max_games = max_games or loaded.launch.max_envs or _MAX_GAMES
+    with Server(Offer(loaded, max_games), place, token, max_games, idle_seconds) as server:
+        options.echo(
+            f"Serving {loaded.label} at {server.address}{', to those with the token' if token else ''}."
+        )
         # "Every address" is not one to connect to.
         address = re.sub(r"^(0\.0\.0\.0|\[::\])", "HOST", server.address)
         options.echo(f"Train on it with: gameagents run --game {shlex.quote(f'remote/{address}')}")

@@ -12,8 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gameagents import specs
-from gameagents.envs.interface import Interface
-from gameagents.envs.spaces import leaves, space_from_json
+from gameagents.envs import Interface, leaves, space_from_json
 from gameagents.errors import unknown_name
 from gameagents_remote.values import read_numbers
 from gameagents_remote.wire import PROTOCOL, Malformed, Message, brief, field, reading

@@ -7,8 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from gameagents.envs.inference import infer_heads
-from gameagents.envs.spaces import leaves
+from gameagents.envs import infer_heads, leaves
 from gameagents.errors import GameCrashed, RunError
 from gameagents.specs import Categorical
 from gameagents_remote.client import Client, blaming_server
@@ -60,7 +59,9 @@ class RemoteGame(gymnasium.Env):
             if not math.isfinite(reward := field(answer, "reward", int | float)):
                 raise Malformed(f"'reward' cannot be {reward}")
             flags = field(answer, "terminated", int), field(answer, "truncated", int, False)
-        return observation, float(reward), bool(flags[0]), bool(flags[1]), info
+            given = answer["info"] if isinstance(answer.get("info"), dict) else {}
+        numbers = {key: value for key, value in given.items() if isinstance(value, int | float)}
+        return observation, float(reward), bool(flags[0]), bool(flags[1]), numbers | info
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -60,7 +60,7 @@ class Server(socketserver.ThreadingTCPServer):
         self._changed = threading.Condition()
         # Games may share state: pycolab's draw on the global generators. Isolated ones are other programs.
         self._turn: AbstractContextManager[Any] = (
-            nullcontext() if offer.config.launch.isolated else threading.Lock()
+            nullcontext() if offer.loaded.launch.isolated else threading.Lock()
         )
         self.address_family, address = place
         try:

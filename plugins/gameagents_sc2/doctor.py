@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gameagents.components import Finding
+from gameagents import Finding
 from gameagents_sc2.maps import MINI_GAMES
 
 

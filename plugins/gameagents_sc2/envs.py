@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-from gameagents.envs.batched import SingleEnv
+from gameagents.envs import SingleEnv
 from gameagents_sc2.compat import actions
 from gameagents_sc2.interface import Interface
 from gameagents_sc2.replays.saving import warn_of_simulator

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gameagents.components import Command, Finding, Game, ReplayFormat
-from gameagents.hookspecs import hookimpl
+from gameagents import Command, Finding, Game, ReplayFormat, hookimpl
 from gameagents_sc2.lessons import LESSONS
 from gameagents_sc2.maps import MINI_GAMES, MOVE_TO_BEACON
 from gameagents_sc2.registration import ANY_MAP, scenario_game

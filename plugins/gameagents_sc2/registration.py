@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gameagents.components import Game
+from gameagents import Game
 from gameagents_sc2.scenario import Scenario
 
 # Change it whenever the same seed and actions would give another episode.

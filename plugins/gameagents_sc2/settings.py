@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, Any, Literal
 
-from gameagents.components import Launch
+from gameagents import Launch
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import Count, Range
 from gameagents_sc2.compat import actions

@@ -107,7 +107,7 @@ def test_a_model_too_large_for_its_file_or_for_the_limit_is_not_built(train, cli
     write_checkpoint(Path("bomb.safetensors"), replace(checkpoint, config=config))
     result = cli("eval", "bomb.safetensors", *toys)
     assert result.status == 2 and "needs far more than its" in result.err
-    monkeypatch.setattr("gameagents.policy.agent.MAX_WEIGHTS", 100)
+    monkeypatch.setattr("gameagents.agents.policy_agent.MAX_WEIGHTS", 100)
     with pytest.raises(gameagents.InputError, match="a model may have 100 weights"):
         train("counter")
 

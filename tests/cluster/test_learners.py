@@ -10,9 +10,9 @@ import gameagents
 import odd_learners
 import toy_games
 from gameagents import InputError, RunError
-from gameagents.cluster.team import Team, TeamBroken
-from gameagents.learners.pooling import Pool
+from gameagents.learners.all_reduce import AllReduce
 from gameagents.policy.preprocessing import Standardizer
+from gameagents.processes.process_group import ProcessGroup, ProcessGroupBroken
 from gameagents.storage.run_folder import RunFolder
 
 PLUGINS = [toy_games, odd_learners]
@@ -21,7 +21,7 @@ TINY = {"model.hidden": [8], "learner.rollout_steps": 8, "learner.epochs": 2, "l
 
 def together(size, work):
     """Give what `work(team)` gives in each member of a real team, as threads."""
-    teams = [Team() for _ in range(size)]
+    teams = [ProcessGroup() for _ in range(size)]
     address = teams[0].open("127.0.0.1", size)
 
     def member(rank):
@@ -76,7 +76,7 @@ def test_pooling_weighs_each_learner_by_its_samples():
         modules = nn.ModuleList([Standardizer(torch.zeros(2)), nn.Linear(2, 2)])
         modules[0].update(common)
         nn.init.constant_(modules[1].weight, team.rank + 1)
-        pool, own = Pool(team, modules), shares[team.rank]
+        pool, own = AllReduce(team, modules), shares[team.rank]
         pool.begin()
         if len(own):
             modules[0].update(own)
@@ -97,13 +97,13 @@ def test_pooling_weighs_each_learner_by_its_samples():
 
 @pytest.mark.parametrize("on_one_machine", [True, False])
 def test_a_member_that_leaves_wakes_all_the_others(monkeypatch, on_one_machine):
-    monkeypatch.setattr("gameagents.cluster.team.is_loopback", lambda ip: on_one_machine)
+    monkeypatch.setattr("gameagents.processes.process_group.is_loopback", lambda ip: on_one_machine)
 
     def work(team):
         team.total(torch.ones(1))
         if team.rank == 1:
             return team.leave()
-        with pytest.raises(TeamBroken, match=r"closed|reset"):
+        with pytest.raises(ProcessGroupBroken, match=r"closed|reset"):
             team.total(torch.ones(1))
         return team.is_whole
 

@@ -8,9 +8,9 @@ import pytest
 import gameagents
 from gameagents.envs import SingleEnv
 from gameagents_marauders import PycolabEnv, import_game
+from gameagents_marauders.compiled import CompiledMarauders
 from gameagents_marauders.envs import Marauders, example
 from gameagents_marauders.players import Gunner
-from gameagents_marauders.twin import MaraudersTwin
 
 LAST_MARAUDER = [" " * 39] * 8 + ["      X".ljust(39)] + [" " * 39] * 6 + example.GAME_ART[-1:]
 
@@ -35,13 +35,13 @@ def restless(seed):
 @pytest.mark.parametrize("seed", range(9))
 def test_the_twin_equals_pycolab_step_for_step(seed):
     original, twin = (
-        trajectory(env, seed, restless(seed), 2) for env in (Marauders(), SingleEnv(MaraudersTwin()))
+        trajectory(env, seed, restless(seed), 2) for env in (Marauders(), SingleEnv(CompiledMarauders()))
     )
     assert twin == original
 
 
 def test_the_winning_shot_is_survived_by_both_engines():
-    original, twin, wins = Marauders(LAST_MARAUDER), SingleEnv(MaraudersTwin(art=LAST_MARAUDER)), 0
+    original, twin, wins = Marauders(LAST_MARAUDER), SingleEnv(CompiledMarauders(art=LAST_MARAUDER)), 0
     for seed in range(0, 300, 3):
         steps = trajectory(original, seed, restless(seed))
         assert steps == trajectory(twin, seed, restless(seed))

@@ -17,7 +17,7 @@ def collect(session, length):
 
 
 def value_at(agent, observation):
-    return agent.think({"observation": torch.tensor([[float(observation)]])}, {}).value.item()
+    return agent.forward_step({"observation": torch.tensor([[float(observation)]])}, {}).value.item()
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_no_step_leads_from_a_final_observation_to_a_reset(session, mode):
         valid = rollout.valid[:, game]
         seen = rollout.inputs["observation"][valid, game, 0].tolist()
         assert len(seen) >= 8 and seen == [time % length for time in range(len(seen))]
-        assert rollout.goes_on[valid, game].tolist() == [time < length - 1 for time in seen]
+        assert rollout.continues[valid, game].tolist() == [time < length - 1 for time in seen]
     assert set(opened.games().pop_episodes()) == {(2, 2), (3, 3)}
     assert not opened.learner.advantages(rollout)[~rollout.valid].any()
 
@@ -195,7 +195,7 @@ def test_an_update_never_waits_for_the_device(session, settings):
     settings = {"run.model": "units_fully_conv", "run.precision": "fp32"} | settings
     learner = session("sc2/MoveToBeacon", settings, num_envs=2).learner
     rollout = collect_on_meta(learner)
-    learner.update(learner._samples(rollout))
+    learner.update(learner.samples(rollout))
     assert all(value.is_meta for values in learner._measures.values() for value in values)
     assert len(learner._measures["grad_norm"]) == 4
 
@@ -214,7 +214,7 @@ def test_a_staggered_cut_bootstraps_although_time_limits_do_not(session):
     learner = session("counter", settings | {"counter.timeout": True}, num_envs=1).learner
     rollout = learner._collector.collect(7)
     targets = (learner.advantages(rollout) + rollout.value)[:, 0]
-    assert rollout.next_value[1, 0] != 0 and not rollout.goes_on[[1, 6]].any()
+    assert rollout.next_value[1, 0] != 0 and not rollout.continues[[1, 6]].any()
     assert targets[[1, 6]].tolist() == pytest.approx([1 + 0.99 * rollout.next_value[1, 0].item(), 1])
 
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import gameagents
 import toy_games
+from gameagents.agents.hierarchical import DECIDES, MANAGER_LOG_PROB, MANAGER_VALUE
 from gameagents.learners.hippo import _ManagerRollout
 from gameagents.learners.rollout import Rollout
 from gameagents.models.levels import REMAINING, SKILL
-from gameagents.policy.hierarchy import DECIDES, MANAGER_LOG_PROB, MANAGER_VALUE
 from gameagents.replays import Replay, Steps, find_replays
 
 SMALL = {"run.learner": "hippo", "run.model": "mlp", "mlp.hidden": [8], "run.threads": 1}
@@ -58,7 +58,7 @@ def naive_manager_advantage(rollout, start, discount, gae_lambda):
         if not rollout.valid[time, 0]:
             return total + factor * rollout.value[time, 0]
         total, factor = total + factor * rollout.reward[time, 0], factor * discount
-        if not rollout.goes_on[time, 0] or time == len(decides) - 1:
+        if not rollout.continues[time, 0] or time == len(decides) - 1:
             return total + factor * rollout.next_value[time, 0]
 
 
@@ -69,11 +69,22 @@ def rollout_of(events):
         return torch.tensor([[event in kinds] for event in events])
 
     reward, value, final, own = torch.randn(4, len(events), 1, generator=torch.Generator().manual_seed(0))
-    goes_on, valid = where("holds", "period over"), ~where("void")
-    following = torch.where(goes_on, value.roll(-1, 0), final * where("time limit"))
+    continues, valid = where("holds", "period over"), ~where("void")
+    following = torch.where(continues, value.roll(-1, 0), final * where("time limit"))
     notes = {DECIDES: ~where("holds").roll(1, 0), MANAGER_VALUE: own, MANAGER_LOG_PROB: own, SKILL: own}
     return Rollout(
-        notes, {}, own, value, reward, following, goes_on, where("time limit"), valid, ~goes_on, None, None
+        notes,
+        {},
+        own,
+        value,
+        reward,
+        following,
+        continues,
+        where("time limit"),
+        valid,
+        ~continues,
+        None,
+        None,
     )
 
 
@@ -114,7 +125,7 @@ def test_a_cut_period_ends_in_the_value_of_its_own_skill_and_time(session):
 def naive_ppo_loss(network, rollout, actions, old_log_prob, advantage, old_value, places):
     losses, scaled = [], (advantage - advantage[places].mean()) / advantage[places].std()
     for place in map(tuple, places.nonzero()):
-        policy, value, _ = network({key: column[place][None] for key, column in rollout.inputs.items()})
+        policy, value, *_ = network({key: column[place][None] for key, column in rollout.inputs.items()})
         action = {key: column[place][None] for key, column in actions.items()}
         ratio = (policy.log_prob(action) - old_log_prob[place]).exp()
         gain = torch.minimum(ratio * scaled[place], ratio.clamp(0.8, 1.2) * scaled[place])

@@ -30,7 +30,7 @@ def weights_of(module):
 
 
 def next_samples(learner, length=4):
-    return learner._samples(learner._collector.collect(length))
+    return learner.samples(learner._collector.collect(length))
 
 
 @pytest.mark.parametrize("size", [1, 4, 12])

@@ -10,13 +10,13 @@ import torch
 
 import gameagents
 import toy_games
+from gameagents.agents.q_agent import ActionValues
 from gameagents.envs.batch import take
-from gameagents.learners.detours import Detours
-from gameagents.models.network import Output
+from gameagents.learners.epsilon_greedy import EpsilonGreedy
+from gameagents.models.network import NetworkOutput
 from gameagents.policy.distributions import Bernoulli
 from gameagents.policy.policy import Policy, usage_table
 from gameagents.policy.preprocessing import StackFrames
-from gameagents.policy.q_agent import ActionValues
 from gameagents.specs import ActionSpec, Boolean, Categorical, Function
 
 TINY = {"run.model": "mlp", "mlp.hidden": [4], "run.threads": 1, "run.num_envs": 8}
@@ -44,7 +44,7 @@ def scrambled(network):
 
 def errand_values(network, inputs, dueling=True):
     """The value of every legal whole action in one observation, and the heads' scores."""
-    policy, state_value, _ = network(inputs)
+    policy, state_value, *_ = network(inputs)
     function, point, word = (policy.output(name, {})[0][0] for name in ("function", "point", "word"))
     legal = inputs["legal"][0].nonzero().flatten().tolist()
     first = function + state_value[0] - function[legal].mean() if dueling else function
@@ -73,7 +73,7 @@ def test_the_best_action_head_by_head_is_the_best_of_all_legal_ones(dueling):
     masks = {"legal": [1, 1, 0], "reach": [[1, 1, 0], [0, 0, 1]]}
     masks = {key: torch.tensor([mask] * 7).bool() for key, mask in masks.items()}
     policy = Policy(spec, outputs, masks, usage_table(spec))
-    values = ActionValues(Output(policy, torch.full((7,), 10.0), None), dueling)
+    values = ActionValues(NetworkOutput(policy, torch.full((7,), 10.0), None), dueling)
     expected = torch.tensor([0.75, -1.25, 1, -1, 0, 3, 2.5]) + 8 * dueling
     torch.testing.assert_close(values.of(actions), expected)
     assert (values.best == expected.max()).all() and (values.of(policy.choose(True)) == values.best).all()
@@ -88,10 +88,10 @@ def test_targets_equal_those_from_listing_every_legal_action(session, double, du
         scrambled(network)
         network.heads[0].out.bias.data[3] = 100  # never legal
     learner.target.value_head.mean.fill_(5), learner.target.value_head.std.fill_(2)
-    slots = np.flatnonzero(learner.memory.priorities.weights)[:12]
+    slots = np.flatnonzero(learner.buffer.priorities.weights)[:12]
     expected = []
-    for reward, discount, later in zip(*learner.memory.returns(slots, 2), strict=True):
-        inputs = learner.experience.inputs(np.array([later]))
+    for reward, discount, later in zip(*learner.buffer.returns(slots, 2), strict=True):
+        inputs = learner.collector.inputs(np.array([later]))
         own, old = (errand_values(net, inputs, dueling)[0] for net in (learner.network, learner.target))
         best = max(own, key=(own if double else old).get)
         expected.append(reward + discount * (5 + 2 * old[best].item()))
@@ -109,13 +109,13 @@ def test_an_update_equals_a_step_on_the_loss_written_out(session, monkeypatch, d
         pass
     scrambled(learner.network)
     learner.network.value_head.std.fill_(2)
-    memory, reference = learner.memory, copy.deepcopy(learner.network)
+    memory, reference = learner.buffer, copy.deepcopy(learner.network)
     slots = np.flatnonzero(memory.priorities.weights)[:18:2]
     monkeypatch.setattr(memory, "draw", lambda _: slots)
     weights = (memory.priorities.weights[slots] / memory.priorities.total) ** -0.7
     losses, priorities = [], []
     for slot, target, weight in zip(slots, learner.targets(slots), weights / weights.max(), strict=True):
-        values, scores = errand_values(reference, learner.experience.inputs(np.array([slot])))
+        values, scores = errand_values(reference, learner.collector.inputs(np.array([slot])))
         action = tuple(int(choice) for choice in take(memory.actions, slot).values())
         error, shown, hinge = values[action] - target / 2, slot < memory.kept, 0
         place = sorted({function for function, *_ in values}).index(action[0])
@@ -152,7 +152,7 @@ def test_rewards_are_clipped_and_a_time_limit_is_not_game_over(session, settings
     learner = session("counter", TINY | base | settings | {"dqn.discount": 0.5}, learner="dqn").learner
     assert learner.advance(0).episodes[0].score == 50
     learner.target.value_head.mean.fill_(2), learner.target.value_head.std.fill_(0)
-    assert set(learner.targets(learner.memory.draw(8)).tolist()) == {value}
+    assert set(learner.targets(learner.buffer.draw(8)).tolist()) == {value}
 
 
 @pytest.mark.parametrize("progress, share", [(0, 1), (0.1, 0.515), (0.5, 0.03)])
@@ -162,7 +162,7 @@ def test_exploration_follows_its_schedule_and_stays_legal(session, progress, sha
     learner = session("errands", settings, learner="dqn", steps=1000).learner
     learner.network.heads[0].out.bias.data += torch.tensor([0, 10, 0, 100])  # the game checks legality
     assert learner.advance(progress).metrics["epsilon"] == pytest.approx(share)
-    functions = learner.memory.actions["function"][learner.memory.priorities.weights > 0]
+    functions = learner.buffer.actions["function"][learner.buffer.priorities.weights > 0]
     assert (functions != 1).mean() == pytest.approx(share * 7 / 12, abs=0.06)
 
 
@@ -172,7 +172,7 @@ def test_parameter_noise_settles_on_changing_the_wanted_share_of_actions(session
     scrambled(learner.network)
     before, noise = copy.deepcopy(learner.network.state_dict()), learner._noise
     assert ["noise_scale" in learner.advance(0).metrics for _ in range(2)] == [False, True]
-    inputs, shares = learner.experience.inputs(learner.memory.draw(64)), []
+    inputs, shares = learner.collector.inputs(learner.buffer.draw(64)), []
     plain = learner.network(inputs).policy.choose(greedy=True)
     for _ in range(100):
         noise.renew(inputs, 0.3)
@@ -206,10 +206,10 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, demos, le
 def test_random_actions_are_held_and_still_make_up_their_share(session):
     opened = session("counter", {"counter.length": 1000}, num_envs=50)
     games, chosen = opened.games(), []
-    detours = Detours(opened.agent, games, longest=7)
+    exploration = EpsilonGreedy(opened.agent, games, longest=7)
     for _ in range(150):
         actions = {"action": np.zeros(50, np.int64)}
-        detours.override(actions, 0.4)
+        exploration.override(actions, 0.4)
         games.step(actions)
         chosen.append(actions["action"])
     chosen = np.array(chosen)
@@ -259,7 +259,7 @@ def test_a_change_of_units_changes_no_value_and_soft_targets_blend_values(sessio
     settings = TINY | {"run.model": model, "dqn.dueling": dueling, "dqn.learning_rate": 0}
     settings |= {"dqn.target_every_updates": 1, "dqn.target_share": 0.3}
     learner = session("errands", settings, learner="dqn").learner
-    inputs = learner.experience.look()
+    inputs = learner.collector.look()
     actions = learner.network(inputs).policy.choose()
 
     @torch.no_grad()

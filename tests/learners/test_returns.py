@@ -13,16 +13,16 @@ from gameagents.training import Cosine, Linear, Piecewise
 def random_rollout(seed, length):
     generator = torch.Generator().manual_seed(seed)
     reward, final, value = torch.randn(3, length + 1, 2, generator=generator, dtype=torch.float64)
-    goes_on = torch.rand(length, 2, generator=generator) < 0.75
-    return reward[:-1], value[:-1], torch.where(goes_on, value[1:], final[:-1]), goes_on
+    continues = torch.rand(length, 2, generator=generator) < 0.75
+    return reward[:-1], value[:-1], torch.where(continues, value[1:], final[:-1]), continues
 
 
 def naive_n_step(rollout, discount, steps, time, game):
-    reward, value, next_value, goes_on = (tensor[:, game].tolist() for tensor in rollout)
+    reward, value, next_value, continues = (tensor[:, game].tolist() for tensor in rollout)
     total = 0
     for k in range(steps):
         total += discount**k * reward[time + k]
-        if k == steps - 1 or time + k == len(reward) - 1 or not goes_on[time + k]:
+        if k == steps - 1 or time + k == len(reward) - 1 or not continues[time + k]:
             return total + discount ** (k + 1) * next_value[time + k] - value[time]
 
 
@@ -50,9 +50,9 @@ def test_gae_is_the_weighted_mean_of_n_step_advantages(seed, length, discount, w
 
 
 def test_shapes_that_would_broadcast_are_refused():
-    reward, value, next_value, goes_on = random_rollout(0, 3)
+    reward, value, next_value, continues = random_rollout(0, 3)
     with pytest.raises(ValueError, match="one shape"):
-        generalized_advantages(reward, value[:, :1], next_value, goes_on, 0.9, 0.9)
+        generalized_advantages(reward, value[:, :1], next_value, continues, 0.9, 0.9)
 
 
 @pytest.mark.parametrize(

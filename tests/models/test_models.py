@@ -110,7 +110,7 @@ def test_every_model_trains_every_weight_with_every_kind_of_head(build, core, pr
     network.set_precision(precision)
     inputs = observations(6) | {"mask": torch.rand(6, 3, 64) < 0.5}
     memory = (torch.randn(2, network.state_size), torch.zeros(3, 2, dtype=torch.bool)) if core else ()
-    policy, value, _ = network(inputs, *memory)
+    policy, value, *_ = network(inputs, *memory)
     actions = {name: action.detach() for name, action in policy.choose().items()}
     assert inputs["mask"][range(6), actions["kind"], actions["minimap"]].all()
     (policy.log_prob(actions) + value).sum().backward()
@@ -189,7 +189,7 @@ def test_the_unit_model_points_at_units_in_any_order_and_can_pick_open_ground(bu
         UNIT_SPECS[1],
         NetworkSettings(),
     )
-    policy, value, _ = network(inputs(ROWS, ROWS[::-1], [ROWS[3]] * 4, [ROWS[2]] * 4))
+    policy, value, *_ = network(inputs(ROWS, ROWS[::-1], [ROWS[3]] * 4, [ROWS[2]] * 4))
     chances = policy.head("screen", {}).probs
     assert sorted(chances[0].topk(3).indices.tolist()) == [0, 1 * 6 + 3, 3 * 6 + 4] and chances.min() > 1e-3
     torch.testing.assert_close((chances[0], value[0]), (chances[1], value[1]))

@@ -1,4 +1,4 @@
-"""The models that point at a few places, and their compiled twins."""
+"""The models that point at a few places, and their compiled backends."""
 
 import math
 
@@ -7,16 +7,16 @@ import pytest
 import torch
 
 from gameagents import InputError
-from gameagents.models.edges import Dots, Spread
-from gameagents.models.egocentric import Egocentric
-from gameagents.models.graph import PaddedGraph
-from gameagents.models.marker import centres_of
-from gameagents.models.packed_graph import PackedGraph
-from gameagents.models.radar import Radar
-from gameagents.models.sweeps import make_dial, sweep, sweep_compiled
-from gameagents.models.unit_graph import UnitGraph
-from gameagents.policy.places import Places
 from gameagents.specs import ActionSpec, Categorical, Entities, Feature, Function, Layers, Point, Vector
+from gameagents_models.edges import Dots, Spread
+from gameagents_models.egocentric import Egocentric
+from gameagents_models.graph import PaddedGraph
+from gameagents_models.packed_graph import PackedGraph
+from gameagents_models.places import Places
+from gameagents_models.player_position import player_positions
+from gameagents_models.polar_histogram import compiled_histogram, polar_bins, polar_histogram
+from gameagents_models.radar import Radar
+from gameagents_models.unit_graph import UnitGraph
 
 COLUMNS = (
     *(Feature(name, 4, categorical=True) for name in ("kind", "owner")),
@@ -104,7 +104,7 @@ def test_the_packed_graph_gives_the_policy_and_gradients_of_the_padded_one(monke
     torch.nn.init.normal_(model.queries[0].out.weight, std=0.1)
     functions, results = torch.randint(3, (40,)), []
     for kind in (PackedGraph, PaddedGraph):
-        monkeypatch.setattr("gameagents.models.unit_graph.PackedGraph", kind)
+        monkeypatch.setattr("gameagents_models.unit_graph.PackedGraph", kind)
         features = model(observation)
         log_probs = features.pointers["screen"](features.vector, functions).log_probs
         loss = features.vector.square().mean() + log_probs.square().mean()
@@ -116,7 +116,7 @@ def test_a_node_hears_those_near_it_and_those_on_the_way():
     layout = UnitGraph(UNITS, ACTION, directions=0, reach=4 / 12, berth=2 / 12)._layout
     me, between, far = (1, 1, 0, 0, 1, 0, 0), (2, 2, 5, 1, 0, 0, 0), (2, 2, 8, 0, 0, 0, 0)
     near, on_the_way = (
-        PackedGraph(torch.tensor([[me, between, far]]), layout).hear(torch.eye(3))[2].view(2, 3)
+        PackedGraph(torch.tensor([[me, between, far]]), layout).pass_messages(torch.eye(3))[2].view(2, 3)
     )
     assert near.tolist() == pytest.approx([0, (1 - math.hypot(3, 1) / 4) ** 2, 1])
     assert on_the_way.tolist() == pytest.approx([1, (1 - 1 / 2) ** 2, 1], abs=1e-3)
@@ -132,12 +132,14 @@ def test_each_function_aims_for_itself_and_margins_are_differences():
 
 
 @pytest.mark.parametrize(("within", "area"), [(None, None), (1, None), (1, (2, 1, 9, 7))])
-@pytest.mark.parametrize("count", [sweep, sweep_compiled])
+@pytest.mark.parametrize("count", [polar_histogram, compiled_histogram])
 def test_a_sweep_counts_cells_by_direction_and_ring(monkeypatch, count, within, area):
     board = boards()
-    monkeypatch.setattr("gameagents.models.marker.runs_compiled", lambda _: count is sweep_compiled)
-    centres = centres_of(board, 1)
-    counts = count(board, centres.round().long(), make_dial(BOARD, within, 5, (2.5,), area))
+    monkeypatch.setattr(
+        "gameagents_models.player_position.runs_compiled", lambda _: count is compiled_histogram
+    )
+    centres = player_positions(board, 1)
+    counts = count(board, centres.round().long(), polar_bins(BOARD, within, 5, (2.5,), area))
     for cells, centre, counted in zip(board.tolist(), centres, counts, strict=True):
         marked = np.argwhere(np.array(cells[0]) == 1)
         middle = marked.mean(0) if len(marked) else np.zeros(2)
@@ -162,7 +164,7 @@ def test_a_radar_turns_with_the_board():
     model, board = Radar({"board": square}, action, directions=12, stride=0.42), boards(1)[..., :9].clone()
     torch.nn.init.normal_(model.queries[0].out.weight, std=0.05)
     board[0, :, 4, 4] = torch.tensor([1, 0, 0])
-    model._dial = model._dial._replace(within=1)  # which leaves out the centre, as it has no direction
+    model._polar = model._polar._replace(within=1)  # which leaves out the centre, as it has no direction
     chances = []
     for turned in (board, board.rot90(2, (2, 3))):
         features = model({"board": turned})
@@ -173,10 +175,10 @@ def test_a_radar_turns_with_the_board():
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_the_window_moves_with_the_player_and_is_blank_past_the_edge(monkeypatch, compiled):
-    monkeypatch.setattr("gameagents.models.egocentric.runs_compiled", lambda _: compiled)
+    monkeypatch.setattr("gameagents_models.egocentric.runs_compiled", lambda _: compiled)
     model, board = Egocentric({"board": BOARD}, ACTION, window=(2, 5, 3, 1), hidden=(11,)), boards()
     for cells, (x, y), seen in zip(
-        board, centres_of(board, 1).round().long(), model({"board": board}), strict=True
+        board, player_positions(board, 1).round().long(), model({"board": board}), strict=True
     ):
         inputs = torch.zeros(4, 5, 8)
         for row, column in np.ndindex(5, 8):

@@ -139,7 +139,7 @@ def test_the_sparse_way_gives_the_results_and_two_derivatives_of_the_dense_one(m
         actions = built(batch, state).policy.choose()
 
     def results():
-        policy, value, _ = built(batch, state)
+        policy, value, *_ = built(batch, state)
         outputs = [policy.log_prob(actions), *policy.entropies(actions), value]
         slopes = torch.autograd.grad(sum(output.mean() for output in outputs), weights, create_graph=True)
         bends = torch.autograd.grad(sum(slope.sum() for slope in slopes), weights, materialize_grads=True)

@@ -115,7 +115,7 @@ def test_the_arguments_have_an_entropy_weight_of_their_own(session):
     def gradients(**weights):
         settings = {"ppo": weights | {"value_weight": 0}, "network.critic": "separate"}
         learner = session("errands", settings, model="mlp", num_envs=2).learner
-        samples = learner._samples(learner._collector.collect(8))
+        samples = learner.samples(learner._collector.collect(8))
         samples.columns["advantage"].zero_()
         learner.backward(samples)
         return [bool(head.out.weight.grad.any()) for head in learner.network.heads]
@@ -195,7 +195,7 @@ def test_a_choice_made_without_gradients_still_has_one_afterwards(session, model
     actions, gradients = None, []
     for _ in range(2):  # The second policy has chosen nothing.
         agent.network.zero_grad(set_to_none=False)
-        policy = agent.think(agent.tensors(observation), agent.blank_memory(16)).policy
+        policy = agent.forward_step(agent.tensors(observation), agent.blank_memory(16)).policy
         with torch.no_grad():
             actions = actions or policy.choose()
         policy.log_prob(actions).sum().backward()

@@ -14,10 +14,10 @@ from gymnasium import spaces
 import gameagents
 import manual
 import toy_games
+from gameagents.agents.baselines import RandomAgent
 from gameagents.config.job import configure, named
 from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
-from gameagents.policy.baselines import RandomAgent
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import copy_state
 from gameagents.testing import check_game

@@ -50,12 +50,12 @@ def test_the_figures_equal_a_naive_count(train, cli, toys):
         for time in range(3):
             recorded = {head: int(choices[time]) for head, choices in steps.actions.items()}
             with torch.no_grad():
-                thought = agent.think(agent.tensors(steps.rows([time]).observation), {})
-                chances = {head: thought.policy.head(head, {}).probs[0].numpy() for head in recorded}
+                output = agent.forward_step(agent.tensors(steps.rows([time]).observation), {})
+                chances = {head: output.policy.head(head, {}).probs[0].numpy() for head in recorded}
             used = ["function", "point" if recorded["function"] == 1 else "word"]
             agreements.append(all(chances[head].argmax() == recorded[head] for head in used))
             likelihoods.append(sum(np.log(chances[head][recorded[head]]) for head in used))
-            errors.append(thought.value.item() - [1.75, 1.5, 1][time])
+            errors.append(output.value.item() - [1.75, 1.5, 1][time])
             if "point" in used:
                 distances.append(
                     np.hypot(*np.subtract(divmod(recorded["point"], 6), divmod(chances["point"].argmax(), 6)))

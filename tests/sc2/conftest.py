@@ -15,15 +15,15 @@ def no_real_game(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def pysc2_launcher(monkeypatch):
     """pysc2 starts the simulator's server, in this process."""
     from gameagents_sc2.compat import parse_flags
-    from gameagents_sc2.server import stand_in
+    from gameagents_sc2.server import pysc2_launcher
 
     parse_flags()
-    monkeypatch.setattr(stand_in, "_scenarios", {})
-    stand_in.install()
-    return stand_in
+    monkeypatch.setattr(pysc2_launcher, "_scenarios", {})
+    pysc2_launcher.install()
+    return pysc2_launcher
 
 
 @pytest.fixture

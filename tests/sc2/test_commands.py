@@ -25,7 +25,7 @@ def agent(tmp_path_factory):
     return out
 
 
-def test_a_saved_agent_is_a_pysc2_agent(stand_in, agent, monkeypatch):
+def test_a_saved_agent_is_a_pysc2_agent(pysc2_launcher, agent, monkeypatch):
     from pysc2.env import run_loop, sc2_env
 
     monkeypatch.setenv("GAMEAGENTS_AGENT", str(agent))

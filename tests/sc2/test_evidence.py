@@ -242,7 +242,7 @@ def test_the_results_are_the_protocols():
     assert {name: error_pb2.ActionResult.Name(getattr(abilities, name)) for name in names} == names
 
 
-def test_pysc2_shows_why_an_order_was_refused(stand_in):
+def test_pysc2_shows_why_an_order_was_refused(pysc2_launcher):
     call = actions.FUNCTIONS
     with open_env("BuildMarines", FEATURES) as env:
         env.reset()

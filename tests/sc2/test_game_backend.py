@@ -50,13 +50,13 @@ def at_random(seed, masked=True):
 
 
 @pytest.mark.parametrize("name", MINI_GAMES)
-def test_random_play_is_the_same_on_both_back_ends(stand_in, name):
+def test_random_play_is_the_same_on_both_back_ends(pysc2_launcher, name):
     settings = {**EVERYTHING, "screen": (36, 30), "minimap": (20, 24), "step_loops": 13}
     play_both(name, settings, at_random(0), steps=30, seeds=(7, None, 2**31 - 1))
 
 
 @pytest.mark.parametrize("name", MINI_GAMES)
-def test_a_whole_scripted_episode_is_the_same_on_both_back_ends(stand_in, name):
+def test_a_whole_scripted_episode_is_the_same_on_both_back_ends(pysc2_launcher, name):
     settings = {"screen_layers": "all", "step_loops": max(16, MINI_GAMES[name].loops // 150)}
     player = resolve(MINI_GAMES[name].scripted)(name, **settings)
     assert len(play_both(name, settings, lambda _, seen: player.act(seen), steps=200)) == 1
@@ -71,16 +71,16 @@ def test_a_whole_scripted_episode_is_the_same_on_both_back_ends(stand_in, name):
         ("DefeatRoaches", {"step_loops": 40}, "terminated"),
     ],
 )
-def test_a_timer_truncates_and_a_defeat_terminates(stand_in, name, settings, ending):
+def test_a_timer_truncates_and_a_defeat_terminates(pysc2_launcher, name, settings, ending):
     assert play_both(name, settings, at_random(1, masked=False), steps=100) == [ending]
 
 
-def test_gymnasiums_checker_passes(stand_in):
+def test_gymnasiums_checker_passes(pysc2_launcher):
     with make_env("DefeatRoaches", backend="game", render_mode="rgb_array") as env:
         check_env(env, skip_close_check=True)
 
 
-def test_any_map_race_and_opponent_reach_the_game(stand_in, monkeypatch):
+def test_any_map_race_and_opponent_reach_the_game(pysc2_launcher, monkeypatch):
     from gameagents_sc2.server.session import Session
 
     requests = []
@@ -101,7 +101,7 @@ def test_any_map_race_and_opponent_reach_the_game(stand_in, monkeypatch):
     assert join.race == sc2_env.Race.protoss
 
 
-def test_the_adapter_plays_pysc2s_mock_environment(stand_in, monkeypatch):
+def test_the_adapter_plays_pysc2s_mock_environment(pysc2_launcher, monkeypatch):
     calls = []
 
     class MockMatch(mock_sc2_env.SC2TestEnv):

@@ -109,12 +109,12 @@ def test_a_batch_with_helpers_plays_as_the_resolved_calls_do():
 
 
 @pytest.mark.parametrize("name", ["CollectMineralShards", "BuildMarines"])
-def test_helpers_are_the_same_on_both_back_ends(stand_in, name):
+def test_helpers_are_the_same_on_both_back_ends(pysc2_launcher, name):
     settings = {"functions": [*FUNCTIONS, "Smart_screen"], "screen": (36, 30), "max_units": 30}
     play_both(name, settings, at_random(0, masked=False), steps=40)
 
 
-def test_an_agent_with_helpers_is_labelled_and_plays_in_pysc2(stand_in, train, cli):
+def test_an_agent_with_helpers_is_labelled_and_plays_in_pysc2(pysc2_launcher, train, cli):
     functions = ["no_op", "select_next_unit", "Move_screen"]
     settings = {"sc2.functions": functions, "sc2.backend": "sim", "sc2.max_loops": 160}
     train("sc2/CollectMineralShards", settings, out="run")

@@ -1,9 +1,9 @@
 import pytest
 
+from gameagents.agents.building import build_agent
 from gameagents.config.job import configure
 from gameagents.config.scoping import stage_configs
 from gameagents.envs.launch import read_interface
-from gameagents.policy.building import build_agent
 from gameagents.registry import Registry
 from gameagents_sc2 import MINI_GAMES
 from gameagents_sc2.envs import make_env

@@ -248,8 +248,8 @@ DUEL = Scenario(
 )
 
 
-def test_two_pysc2_agents_play_each_other_and_each_sees_its_own_side(stand_in):
-    stand_in.install([DUEL])
+def test_two_pysc2_agents_play_each_other_and_each_sees_its_own_side(pysc2_launcher):
+    pysc2_launcher.install([DUEL])
     interface = sc2_env.parse_agent_interface_format(
         feature_screen=48, feature_minimap=8, use_feature_units=True
     )

@@ -33,7 +33,7 @@ SMART_SCREEN = 451
 
 
 @pytest.fixture
-def tamper(stand_in, monkeypatch):
+def tamper(pysc2_launcher, monkeypatch):
     """`tamper(kind, change)` lets `change` rewrite the server's answers of a kind. It gives the requests."""
     changes, requests, answer = {}, [], Session.answer
 
@@ -270,8 +270,8 @@ def test_a_refused_order_says_why(tamper):
         ("TrainMarines", api.Tie, False),
     ],
 )
-def test_a_win_ends_the_game_except_on_the_mini_games(tamper, stand_in, name, result, terminated):
-    stand_in.install([Settings(name).scenario])
+def test_a_win_ends_the_game_except_on_the_mini_games(tamper, pysc2_launcher, name, result, terminated):
+    pysc2_launcher.install([Settings(name).scenario])
     with make_env(name, backend="game", **IDLE) as env:
         env.reset()
         tamper("observation", lambda out: out.player_result.add(player_id=1, result=result))

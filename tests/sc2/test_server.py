@@ -49,7 +49,7 @@ def open_env(name, interface, **options):
         ),
     ],
 )
-def test_pysc2s_own_agents_score(stand_in, agent, name, interface, floor):
+def test_pysc2s_own_agents_score(pysc2_launcher, agent, name, interface, floor):
     player = getattr(scripted_agent, agent)()
     with open_env(name, interface, game_steps_per_episode=480) as env:
         player.setup(env.observation_spec()[0], env.action_spec()[0])
@@ -60,7 +60,7 @@ def test_pysc2s_own_agents_score(stand_in, agent, name, interface, floor):
     assert player.reward + timestep.reward == timestep.observation.score_cumulative.score >= floor
 
 
-def test_panels_groups_and_last_actions(stand_in):
+def test_panels_groups_and_last_actions(pysc2_launcher):
     call = actions.FUNCTIONS
     with open_env("CollectMineralsAndGas", FEATURES) as env:
         env.reset()
@@ -75,7 +75,7 @@ def test_panels_groups_and_last_actions(stand_in):
         assert env.static_data().units[45] == "SCV"
 
 
-def test_fog_can_be_disabled_and_the_minimap_cropped(stand_in):
+def test_fog_can_be_disabled_and_the_minimap_cropped(pysc2_launcher):
     interface = {**FEATURES, "use_raw_units": True, "crop_to_playable_area": True}
     with open_env("FindAndDefeatZerglings", interface, disable_fog=True) as env:
         seen = env.reset()[0].observation
@@ -91,7 +91,7 @@ def test_fog_can_be_disabled_and_the_minimap_cropped(stand_in):
         ("MoveToBeacon", FEATURES, {"realtime": True}, "real time"),
     ],
 )
-def test_what_is_not_simulated_says_so(stand_in, name, interface, options, message):
+def test_what_is_not_simulated_says_so(pysc2_launcher, name, interface, options, message):
     with pytest.raises(protocol.ProtocolError, match=f"does not simulate {message}"):
         open_env(name, interface, **options)
 

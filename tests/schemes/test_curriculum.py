@@ -8,9 +8,9 @@ import pytest
 import gameagents
 import toy_games
 from gameagents import InputError
+from gameagents.agents.conditions import read_condition
 from gameagents.config.job import configure
 from gameagents.config.scoping import client_configs, method_of, stage_configs
-from gameagents.curriculum.conditions import read_condition
 from gameagents.registry import Registry
 from gameagents.specs import Entities, Feature, Vector
 from gameagents.storage.checkpoints import read_checkpoint

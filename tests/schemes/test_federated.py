@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 import gameagents
 import toy_games
 from gameagents import InputError
-from gameagents.federated import server
-from gameagents.federated.messages import Codec, dequantize, quantize
 from gameagents.storage.checkpoints import read_checkpoint
 from gameagents.storage.run_folder import RunFolder
+from gameagents.training.federated import server
+from gameagents.training.federated.messages import Codec, dequantize, quantize
 
 TINY = {"model.hidden": [8], "learner.rollout_steps": 4, "ppo.epochs": 1, "ppo.minibatches": 2}
 FALLING = {"learner.learning_rate": {"@": "linear", "start": 0.01}}

@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 import manual
-from gameagents.cluster.hosts import HostLost
 from gameagents.config.job import layer
 from gameagents.config.schema import parameters
+from gameagents.processes.hosts import HostLost
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import read_checkpoint, sha256_of
 from gameagents.storage.run_folder import RunFolder, find_checkpoint

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gameagents.components import ReplayMoment
+from gameagents import ReplayMoment
 from gameagents.errors import GameCrashed, InputError
 from gameagents_sc2.compat import actions
 from gameagents_sc2.game.installation import has_map, require_build

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from gameagents.errors import InputError
-from gameagents.storage.files import write_atomically
+from gameagents.files import write_atomically
 
 # Not a setting, because agents store those, and a stranger's agent must not choose where files go.
 FOLDER_VARIABLE = "GAMEAGENTS_SC2_REPLAYS"

@@ -11,9 +11,9 @@ from gameagents_sc2.scenario import Scenario
 from gameagents_sc2.sim import kernels
 from gameagents_sc2.sim.abilities import ABILITIES
 from gameagents_sc2.sim.jit import compiled, kernel
-from gameagents_sc2.sim.roster import create_unit, remove_unit, take_census
 from gameagents_sc2.sim.rules import unit_types
 from gameagents_sc2.sim.state import NO_OWNER, NOBODY, OPPONENT, PLAYER, Game, Record
+from gameagents_sc2.sim.unit_pool import create_unit, remove_unit, take_census
 from gameagents_sc2.sim.world import make_world
 
 Array = np.ndarray

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from gameagents import list_games
 from gameagents.errors import InputError
-from gameagents.registry import Registry
-from gameagents.storage.files import user_path
+from gameagents.files import user_path
 from gameagents_sc2.legacy import hints
 from gameagents_sc2.legacy.versions import APIS, LATEST
 from gameagents_sc2.maps import MINI_GAMES
@@ -34,9 +34,9 @@ if sys.prefix == {prefix!r}:
 def prepare_process(plugins: Sequence[str], api: str = LATEST) -> None:
     # These load most of pysc2, which the supervising process can do without.
     from gameagents_sc2.legacy import libraries, modules
-    from gameagents_sc2.server import stand_in
+    from gameagents_sc2.server import pysc2_launcher
 
-    stand_in.install([*MINI_GAMES.values(), *_registered_scenarios(plugins)])
+    pysc2_launcher.install([*MINI_GAMES.values(), *_registered_scenarios(plugins)])
     modules.install(APIS[api])
     libraries.restore_removed_names()
     hints.add_hints_to_tracebacks(APIS[api])
@@ -70,7 +70,7 @@ def run_program(
 
 
 def _registered_scenarios(plugins: Sequence[str]) -> list[Scenario]:
-    games = Registry(plugins).games.values()
+    games = list_games(plugins)
     return [argument for game in games for argument in game.args if isinstance(argument, Scenario)]
 
 

@@ -17,10 +17,10 @@ from gameagents_sc2.sim.geometry import is_inside, to_image
 from gameagents_sc2.sim.layers import layer_codes
 from gameagents_sc2.sim.players import alliance
 from gameagents_sc2.sim.records import Attributes
-from gameagents_sc2.sim.roster import product_of
 from gameagents_sc2.sim.scene import cells
 from gameagents_sc2.sim.state import GEYSER, MINERALS, NOBODY, REFINERY, STRUCTURE, Game, Player, Unit
 from gameagents_sc2.sim.terrain import is_shown
+from gameagents_sc2.sim.unit_pool import product_of
 
 GROUND_LEVEL = 8.0
 _VISIBLE, _NOT_CLOAKED = 1, 3

@@ -11,7 +11,7 @@ from types import FrameType
 
 import psutil
 
-from gameagents.training.signals import Interrupted
+from gameagents.errors import Interrupted
 
 # How long a program may take to save its work after a signal.
 GRACE_SECONDS = 5.0

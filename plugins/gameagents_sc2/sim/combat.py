@@ -3,11 +3,10 @@
 import math
 
 from gameagents_sc2.sim.abilities import ATTACK, HOLD, IDLE, PATROL
-from gameagents_sc2.sim.chance import uniform
 from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.movement import approach
 from gameagents_sc2.sim.players import opponent_of, owner_of
-from gameagents_sc2.sim.roster import remove_unit, take_census
+from gameagents_sc2.sim.rng import uniform
 from gameagents_sc2.sim.state import (
     ARMY,
     LOOPS_PER_SECOND,
@@ -20,6 +19,7 @@ from gameagents_sc2.sim.state import (
     Unit,
 )
 from gameagents_sc2.sim.terrain import clamp, gap, length
+from gameagents_sc2.sim.unit_pool import remove_unit, take_census
 
 _LEAST_DAMAGE = 0.5
 _RANGE_SLOP = 1.0

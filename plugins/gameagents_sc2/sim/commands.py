@@ -15,7 +15,6 @@ from gameagents_sc2.sim.production import (
     free_geyser_at,
     needs_repair,
 )
-from gameagents_sc2.sim.roster import remove_unit, take_census
 from gameagents_sc2.sim.selection import is_idle_worker
 from gameagents_sc2.sim.state import (
     BARRACKS,
@@ -31,6 +30,7 @@ from gameagents_sc2.sim.state import (
     Unit,
 )
 from gameagents_sc2.sim.terrain import clamp, gap, length, snap
+from gameagents_sc2.sim.unit_pool import remove_unit, take_census
 
 _CANCEL_REFUND = 0.75
 _WALKS = 1 << ab.SMART | 1 << ab.MOVE | 1 << ab.PATROL | 1 << ab.ATTACK

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from gameagents.envs.batched import BatchedEnv
+from gameagents.envs import BatchedEnv
 from gameagents_sc2.compat import actions as pysc2_actions
 from gameagents_sc2.interface import Interface
 from gameagents_sc2.picture import draw_scene

@@ -12,8 +12,8 @@ from gameagents_sc2.sim.layers import draw_layers
 from gameagents_sc2.sim.listing import describe_player, list_units
 from gameagents_sc2.sim.loop import begin_episode, is_over, run_loop
 from gameagents_sc2.sim.players import clear_failure
-from gameagents_sc2.sim.roster import take_census
 from gameagents_sc2.sim.state import Game, Record
+from gameagents_sc2.sim.unit_pool import take_census
 
 Array = np.ndarray
 

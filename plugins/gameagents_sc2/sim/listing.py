@@ -9,7 +9,6 @@ from gameagents_sc2.sim.geometry import is_inside, to_image
 from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.mining import FIELD_RANGE, count_harvesters, is_harvestable, is_home, workplace
 from gameagents_sc2.sim.players import alliance
-from gameagents_sc2.sim.roster import product_of, supply_used
 from gameagents_sc2.sim.selection import is_idle_worker
 from gameagents_sc2.sim.state import (
     GEYSER,
@@ -25,6 +24,7 @@ from gameagents_sc2.sim.state import (
     Unit,
 )
 from gameagents_sc2.sim.terrain import is_shown, length
+from gameagents_sc2.sim.unit_pool import product_of, supply_used
 
 _NEUTRAL_ID = 16
 _CARRYING_MINERALS, _CARRYING_GAS = 271, 273

@@ -12,7 +12,6 @@ from gameagents_sc2.sim.movement import ARRIVAL_DISTANCE, approach, head_for
 from gameagents_sc2.sim.orders import begin_order
 from gameagents_sc2.sim.placement import settle
 from gameagents_sc2.sim.players import owner_of, pay, report_failure
-from gameagents_sc2.sim.roster import create_unit, product_of, supply_used, take_census
 from gameagents_sc2.sim.state import (
     COMMAND_CENTER,
     GEYSER,
@@ -25,6 +24,7 @@ from gameagents_sc2.sim.state import (
     Unit,
 )
 from gameagents_sc2.sim.terrain import clamp, distance_to_box, gap, is_box_free, length
+from gameagents_sc2.sim.unit_pool import create_unit, product_of, supply_used, take_census
 
 MAX_TRAINING = 5
 # The least distance from a command centre to a resource, between centres.

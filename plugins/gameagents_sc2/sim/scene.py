@@ -8,9 +8,9 @@ from gameagents_sc2.picture import Scene, Sprite
 from gameagents_sc2.scenario import CAMERA_WIDTH, Box, Scenario
 from gameagents_sc2.sim.abilities import ATTACK, MOVE, PATROL
 from gameagents_sc2.sim.players import alliance
-from gameagents_sc2.sim.roster import supply_used
 from gameagents_sc2.sim.state import MAP_SIZE, NOBODY, PLAYER, Game, Unit
 from gameagents_sc2.sim.terrain import is_shown
+from gameagents_sc2.sim.unit_pool import supply_used
 
 _FLASH_LOOPS = 6
 

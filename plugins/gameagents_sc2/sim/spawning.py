@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from gameagents_sc2.sim.abilities import GATHER, RALLY_UNITS, RALLY_WORKERS
-from gameagents_sc2.sim.chance import uniform
 from gameagents_sc2.sim.commands import command_unit
 from gameagents_sc2.sim.jit import compiled
 from gameagents_sc2.sim.mining import is_harvestable
 from gameagents_sc2.sim.placement import settle
 from gameagents_sc2.sim.production import cap_geyser
-from gameagents_sc2.sim.roster import create_unit, remove_unit, take_census
+from gameagents_sc2.sim.rng import uniform
 from gameagents_sc2.sim.state import (
     BOX,
     COLUMN,
@@ -26,6 +25,7 @@ from gameagents_sc2.sim.state import (
     Unit,
 )
 from gameagents_sc2.sim.terrain import block_footprint, clamp, length, snap
+from gameagents_sc2.sim.unit_pool import create_unit, remove_unit, take_census
 
 # Drawing can jam where units must keep far apart.
 _DRAWS = 1000

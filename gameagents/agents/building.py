@@ -1,0 +1,20 @@
+"""Builds the untrained agent that a config describes."""
+
+from gameagents.agents.base import Agent
+from gameagents.agents.staged import StagedAgent
+from gameagents.components import resolve
+from gameagents.config.resolution import Config
+from gameagents.config.scoping import stage_model_configs
+from gameagents.envs.interface import Interface
+
+
+def build_agent(interface: Interface, config: Config) -> Agent:
+    curriculum = config.section("curriculum")
+    if curriculum.stages and curriculum.models == "separate":
+        return StagedAgent(
+            interface, config, [build_agent(interface, own) for own in stage_model_configs(config)]
+        )
+    with config.configurables.bound():
+        agent: Agent = resolve(config.inner_learner.agent)(interface, config.unwrapped())
+    agent.config = config
+    return agent

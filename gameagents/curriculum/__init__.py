@@ -1,1 +1,0 @@
-"""Trains through stages, with one model or with one for each."""

@@ -1,0 +1,63 @@
+"""Makes the batches of several learners count as one. For a learner that is alone, it does nothing."""
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.policy.policy import Tensors
+from gameagents.policy.preprocessing import Standardizer
+from gameagents.processes.process_group import ProcessGroup
+
+
+class AllReduce:
+    def __init__(self, team: ProcessGroup | None, modules: nn.Module) -> None:
+        self._group, self._modules = team, modules
+        self._standardizers = [module for module in modules.modules() if isinstance(module, Standardizer)]
+
+    def begin(self) -> None:
+        """Call it before an update, when all learners have the same weights."""
+        if self._group is not None:
+            self._modules.zero_grad(set_to_none=False)  # of an update that broke off
+            self._common_moments = list(map(_moments, self._standardizers))
+
+    def total(self, count: int) -> int:
+        return count if self._group is None else int(self._group.total(torch.tensor([count])))
+
+    def joined(self, *columns: Tensor) -> tuple[Tensor, ...]:
+        """Columns of equal length, each with the rows of all the learners."""
+        return columns if self._group is None else self._group.joined(torch.stack(columns, 1)).unbind(1)
+
+    def average(self, gradients: list[Tensor], means: Tensors, weight: Tensor) -> Tensors:
+        """Average the gradients in place, and the means, by each learner's sum of its samples' `weight`."""
+        if self._group is None:
+            return means
+        parts = [*gradients, torch.stack(list(means.values())), weight.new_ones(1)]
+        sums = self._group.total(torch.cat(parts) * weight.sum())
+        *all_reduced, pooled_means, _ = (sums / sums[-1].clamp(min=1)).split([len(part) for part in parts])
+        for gradient, average in zip(gradients, all_reduced, strict=True):
+            gradient.copy_(average)
+        return dict(zip(means, pooled_means.unbind(), strict=True))
+
+    @torch.no_grad()
+    def agree(self) -> None:
+        """After an update, merge the statistics of observations, and give all the first learner's weights.
+
+        Processors of different kinds round differently, so the same steps could let the weights drift apart.
+        """
+        if self._group is None:
+            return
+        for standardizer, common in zip(self._standardizers, self._common_moments, strict=True):
+            count, total, squares = common + self._group.total(_moments(standardizer) - common)
+            standardizer.count.copy_(count[0])
+            standardizer.mean.copy_(total / count)
+            standardizer.variance.copy_((squares / count - standardizer.mean.square()).clamp(min=0))
+        weights = list(self._modules.parameters())
+        own = torch.cat([weight.flatten() for weight in weights])
+        first = self._group.total(own if self._group.rank == 0 else torch.zeros_like(own))
+        for weight, part in zip(weights, first.split([weight.numel() for weight in weights]), strict=True):
+            weight.copy_(part.view(weight.shape))
+
+
+def _moments(standardizer: Standardizer) -> Tensor:
+    """The count, sum and sum of squares of what it has seen, [3, size]."""
+    mean, variance = standardizer.mean, standardizer.variance
+    return standardizer.count * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])

@@ -1,0 +1,1 @@
+"""Objects in other processes: local workers and Ray actors."""

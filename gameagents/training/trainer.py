@@ -1,0 +1,115 @@
+"""An agent with its learner and its games: all of a plain run, or one stage, client or learner of several."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from gameagents.agents import Agent, Player
+from gameagents.agents.self_play import SELF, PastSelves
+from gameagents.components import resolve
+from gameagents.config.resolution import Config
+from gameagents.devices import choose_device
+from gameagents.envs.batch import Batch
+from gameagents.envs.interface import Interface
+from gameagents.envs.launch import open_games
+from gameagents.envs.stepper import Stepper
+from gameagents.errors import InputError
+from gameagents.learners.base import Advance, Algorithm, Context
+from gameagents.processes.hosts import Hosts
+from gameagents.processes.process_group import ProcessGroup
+from gameagents.seeds import derive_seed
+from gameagents.storage.agents import fixed_opponent
+
+
+def games_seed(config: Config, stage: int = 0) -> int:
+    """That of the first game. The others count on from it."""
+    return derive_seed(config.run.seed, f"games of stage {stage}" if stage else "games")
+
+
+def require_same_spaces(run: Interface, own: Interface, subject: str) -> None:
+    if differences := run.differences(own, ("the run's game", "its own")):
+        raise InputError(
+            "\n  ".join([f"{subject} must observe and act as the run's game does:", *differences])
+        )
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        hosts: Hosts,
+        seed: int | None = None,
+        team: ProcessGroup | None = None,
+    ) -> None:
+        self.config, self.agent, self._hosts = config, agent, hosts
+        self._seed = games_seed(config) if seed is None else seed
+        self._games: Stepper | None = None
+        self._past_selves: PastSelves | None = None
+        build = resolve(config.learner.build)
+        if team is not None and not getattr(build, "works_in_teams", False):
+            raise InputError(
+                f"run.learners: {config.learner.name} cannot average its gradients with other learners. "
+                "a2c, ppo and hippo can."
+            )
+        with ExitStack() as self._resources:
+            context = Context(agent, config, self.games, hosts, team)
+            self.learner: Algorithm = build(context, **config.settings(config.learner.name))
+            self._resources = self._resources.pop_all()
+
+    def games(self) -> Stepper:
+        if self._games is None:
+            config = self.config
+            batch = open_games(config, config.run.num_envs, self._opponent, lockstep=True, hosts=self._hosts)
+            self._resources.enter_context(batch)
+            self._games = Stepper(batch, self._seed, config.env.stagger_steps, config.run.score_window)
+        return self._games
+
+    def advance(self, progress: float, steps: int) -> Advance:
+        """`steps` are those taken so far."""
+        advance = self.learner.advance(progress)
+        if self._past_selves is not None:
+            self._past_selves.after_update(steps + advance.steps)
+        means = {} if self._games is None else self._games.signal_sums.means()
+        signals = {f"signal/{name}": mean for name, mean in means.items()}
+        return replace(advance, metrics={**advance.metrics, **signals}) if signals else advance
+
+    def optimizer_states(self) -> dict[str, Any]:
+        """With the weights that the optimisers train beside the agent's."""
+        state = self.learner.get_state()
+        return {key: value for key, value in state.items() if key.endswith(("optimizer", "extra_modules"))}
+
+    def take_optimizer_states(self, states: dict[str, Any]) -> None:
+        if states:
+            self.learner.set_state(self.learner.get_state() | states)
+
+    def get_state(self, with_games: bool) -> dict[str, Any]:
+        return {
+            "learner": self.learner.get_state(),
+            "past_selves": self._past_selves and self._past_selves.get_state(),
+            "games": self._games.get_state() if self._games and with_games else None,
+        }
+
+    def set_state(self, state: dict[str, Any], steps: int) -> None:
+        self.learner.set_state(state["learner"])
+        if self._past_selves is not None:
+            self._past_selves.set_state(state["past_selves"])
+        if self._games is not None:
+            self._games.set_state(state["games"], steps)
+
+    def close(self) -> None:
+        with self._resources:
+            # A plugin's learner need not derive from Algorithm.
+            getattr(self.learner, "close", lambda: None)()
+
+    def _opponent(self, batch: Batch) -> Player:
+        name = self.config.section("opponent").player
+        if name == SELF:
+            self._past_selves = PastSelves(self.agent, self.config)
+        agent = (
+            self._past_selves.agent
+            if self._past_selves
+            else fixed_opponent(name, self.config, batch.interface)
+        )
+        agent.to(choose_device(self.config.run.device))
+        return agent.player(batch.size)

@@ -1,0 +1,1 @@
+"""Models that were shaped for particular games: `unit_graph`, `radar` and `egocentric`."""

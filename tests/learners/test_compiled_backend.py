@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import torch
+
+import gameagents
+from gameagents.learners import dense_kernels, dense_twin
+from gameagents.learners.actor_critic import ActorCritic
+from gameagents.learners.rollout import Collector, Samples
+
+COMPILED = {"ppo.compiled": True, "run.precision": "fp32"}
+
+
+@pytest.mark.parametrize("game", ["2048", "gym/CartPole-v1"])
+@pytest.mark.parametrize(
+    "hidden, activation, critic, games",
+    [([32], "tanh", "shared", 1), ([64, 32, 96], "relu", "shared", 13), ([64, 64], "tanh", "separate", 5)],
+)
+def test_gradients_and_measures_equal_autograds(session, game, hidden, activation, critic, games):
+    settings = {
+        "mlp.hidden": hidden,
+        "mlp.activation": activation,
+        "network.critic": critic,
+        "ppo.entropy_weight": 0.3,
+    }
+    opened = session(game, COMPILED | settings | {"preprocess.vectors": []}, model="mlp", num_envs=games)
+    learner, network = opened.learner, opened.agent.network
+    samples = learner.samples(Collector(opened.agent, opened.games()).collect(27))
+    for weight in network.parameters():  # so that ratios pass the clip, and no bias is 0
+        weight.data += 0.2 * torch.randn_like(weight)
+    mask = next(
+        (value for key, value in samples.inputs.items() if "mask" in key), torch.ones(len(samples), 2).bool()
+    )
+    encoded = Samples(
+        {"input": network.actor.trunk.flatten(samples.inputs), "mask": mask}, samples.actions, samples.columns
+    )
+    results = []
+    for backward in (lambda: ActorCritic.backward(learner, samples), lambda: learner.backward(encoded)):
+        results.append(
+            (backward(), {name: weight.grad.clone() for name, weight in network.named_parameters()})
+        )
+        learner.discard_gradients()
+    assert games == 1 or results[0][0]["clip_fraction"] > 0
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def test_a_second_thread_changes_nothing(train, monkeypatch):
+    settings = COMPILED | {"network.critic": "separate", "run.threads": 2}
+    alone = train("counter", settings).agent.weights()
+    monkeypatch.setattr(dense_twin, "_LEAST_SHARED_WORK", 0)
+    np.testing.assert_equal(train("counter", settings).agent.weights(), alone)
+
+
+def test_the_twin_acts_by_the_networks_policy(session):
+    opened = session("2048", COMPILED, model="mlp", num_envs=8)
+    opened.learner.advance(0)
+    observation = opened.agent.tensors(opened.games().observation)
+    opened.learner._collector.collect(1)
+    with torch.no_grad():
+        decision, output = (
+            opened.learner._backend._decide(observation, {}),
+            opened.agent.forward_step(observation, {}),
+        )
+        torch.testing.assert_close(
+            decision.log_prob, output.policy.log_prob(decision.actions), atol=1e-4, rtol=0
+        )
+        torch.testing.assert_close(decision.value, output.value, atol=1e-3, rtol=1e-4)
+
+
+def test_draws_become_legal_choices_in_proportion():
+    out = np.tile(np.log(np.float32([9, 1, 9, 3, 9, 1])), (1001, 1))
+    masks, draws = (
+        np.tile([False, True, False, True, False], (1001, 1)),
+        np.linspace(0, 1, 1001, dtype=np.float32),
+    )
+    assert np.bincount(dense_kernels.sample(out, masks, draws)[0], minlength=5) == pytest.approx(
+        [0, 250, 0, 751, 0], abs=1
+    )
+    assert set(dense_kernels.sample(out, masks, draws)[0]) == {1, 3}
+
+
+@pytest.mark.parametrize(
+    "game, settings",
+    [
+        ("errands", {}),
+        ("counter", {"network.core": "gru"}),
+        ("counter", {"auto.hidden": [48]}),
+        ("counter", {"ppo.value_clip": 1}),
+    ],
+)
+def test_other_networks_stay_with_torch(session, game, settings):
+    learner = session(game, COMPILED | settings).learner
+    assert learner._backend is None and learner.advance(0).steps > 0
+
+
+def test_empty_masks_and_divergence_are_still_named(train):
+    with pytest.raises(gameagents.RunError, match="the mask of head 'action'"):
+        train("stuck", COMPILED)
+    with pytest.raises(gameagents.RunError, match="diverged"):
+        train("faulty", COMPILED | {"faulty.fault": "huge"})
