@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv-lowest
+RUNNABLE := .venv/runnable
 INSTALLED := .venv/installed
 
-.PHONY: run install test test-lowest lint
+.PHONY: run install test test-lowest lint docs
 
-run: $(INSTALLED)
+run: $(RUNNABLE)
 	$(BIN)/gameagents run --gin configs/sc2.gin $(ARGS)
 
 install: $(INSTALLED)
@@ -27,7 +28,15 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
+
+$(RUNNABLE): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install $(PIP_FLAGS) -c constraints.txt -e .
+	touch $@
+
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install $(PIP_FLAGS) -c constraints.txt -e '.[dev]'
-	touch $@
+	touch $@ $(RUNNABLE)

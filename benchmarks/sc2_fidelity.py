@@ -1,6 +1,6 @@
 """Compares the simulator with the real game's published figures: python benchmarks/sc2_fidelity.py
 
-It rewrites the tables in docs/starcraft2-fidelity.md, and fails if a figure is outside its range.
+It rewrites the tables in docs/benchmarks.md, and fails if a figure is outside its range.
 """
 
 import re
@@ -24,7 +24,7 @@ from absl import flags
 from pysc2.agents import scripted_agent
 from pysc2.env import sc2_env
 
-PAGE = Path(__file__).parents[1] / "docs" / "starcraft2-fidelity.md"
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 # The real game's figure, the range that ours must lie in, and the episodes to play.
 RANDOM = {

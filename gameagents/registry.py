@@ -168,7 +168,7 @@ class Registry:
             raise InputError(unknown_name("hook", misspelt[0], _HOOKS))
         if unmarked := [hook for hook in _HOOKS if hasattr(plugin, hook) and hook not in implemented]:
             raise InputError(f"{unmarked[0]} lacks the @gameagents.hookimpl decorator")
-        if must_supply and not implemented:
+        if must_supply and not (implemented or hasattr(plugin, "gin")):  # which may add configurables alone
             raise InputError(f"it has none of the hooks {', '.join(_HOOKS)}")
 
         supplied: dict[tuple[str, str], Any] = {}

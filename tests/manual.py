@@ -5,6 +5,8 @@ import shlex
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
+PAGES = sorted(path.name for path in DOCS.glob("*.md"))
+PUBLIC_MODULES = re.findall(r"^::: (\S+)", (DOCS / "api.md").read_text(encoding="utf-8"), re.M)
 
 
 def blocks(page, language):

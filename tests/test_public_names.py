@@ -29,7 +29,9 @@ def private_names(source):
 def unless_public(module, name):
     if f"{module}.{name}" in manual.PUBLIC_MODULES:
         return None
-    is_public = module in manual.PUBLIC_MODULES and name in importlib.import_module(module).__all__
+    is_public = module in manual.PUBLIC_MODULES and name in getattr(
+        importlib.import_module(module), "__all__", ()
+    )
     return None if is_public else f"{module}.{name}"
 
 

@@ -70,8 +70,7 @@ class Config:
 
     def reads(self, binding: Binding) -> bool:
         """False for a setting of a game, model, learner or reference that this config has not chosen."""
-        chosen = {"learner": self.inner_learner.name, "model": self.model.name}
-        section = chosen.get(binding.section, binding.section)
+        section = self._meant_section(binding)
         if self._configurables.selector(section):
             return True
         if section in PARTS:
@@ -244,12 +243,21 @@ class Config:
                 raise InputError(f"{inner.name!r} drives another learner itself")
         return inner
 
+    def _meant_section(self, binding: Binding) -> str:
+        """`learner.x` and `model.x` mean the chosen one. As in gin, so does `ppo.x` for a user's subclass."""
+        learner, section = self.inner_learner, binding.section
+        if (
+            section in self.registry.learners
+            and self.registry.suppliers["learners", learner.name] != "builtin"
+        ):
+            base, own = resolve(self.registry.learners[section].build), resolve(learner.build)
+            if base in getattr(own, "__mro__", ()) and binding.parameter in self._schema(learner.name):
+                return learner.name
+        return {"learner": learner.name, "model": self.model.name}.get(section, section)
+
     def _without_alias(self, binding: Binding) -> list[Binding]:
-        """`learner.x` and `model.x` set x of whichever is chosen, if it has one."""
-        if binding.section not in ("learner", "model"):
-            return [binding]
-        chosen = (self.model if binding.section == "model" else self.inner_learner).name
-        if binding.parameter in self._schema(chosen):
+        chosen = self._meant_section(binding)
+        if chosen == binding.section or binding.parameter in self._schema(chosen):
             return [replace(binding, section=chosen)]
         known = {key for name in getattr(self.registry, f"{binding.section}s") for key in self._schema(name)}
         if binding.parameter not in known:

@@ -1,4 +1,4 @@
-"""The settings that belong to the core. docs/configuration.md explains each."""
+"""The settings that belong to the core. docs/settings.md explains each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
