@@ -11,6 +11,15 @@ from gameagents.registry import Registry
 ZOO = Registry().zoo()
 
 
+def keeps_its_score(agent, score):
+    """Whether the mean return is surely above 85% of `score`. Noisy games take more episodes to tell."""
+    for episodes in (8, 32, 128, 512, 2048):
+        low, high = gameagents.evaluate(agent, episodes).ci95
+        if not low <= 0.85 * score <= high:
+            break
+    return low > 0.85 * score
+
+
 def test_the_zoo_is_listed_whole_and_is_small(cli):
     listed = {item["name"]: item["description"] for item in cli("list", "--json").json["zoo"]}
     assert len(listed) == 16 and "simulator" in listed["zoo/DefeatRoaches"]
@@ -26,16 +35,17 @@ def test_an_agent_comes_from_its_shipped_config_and_still_plays_well(workdir, na
         config = configure(Registry(), gin, settings=pinned)
         assert config.launch.settings == agent.config.launch.settings  # with the map's defaults filled in
         assert config.values | {"sc2": None} == agent.config.values | {"sc2": None}
-    # The first stretch of the longest games shows as much as all of it would.
-    limit = {"2048": 400, "BuildMarines": 700, "CollectMineralsAndGas": 150}.get(Path(name).name)
-    settings = {"env.max_episode_steps": limit}
-    result = gameagents.evaluate(agent, 8, settings=settings)
-    assert result.weights_sha256 == record["weights_sha256"]
-    if limit is None:
-        assert result.mean_return > record["mean_return"] / 3
-    else:
-        random = gameagents.load("random", game=agent.game, settings=settings)
-        assert result.mean_return > 1.5 * gameagents.evaluate(random, 8).mean_return
+    assert (
+        gameagents.evaluate(agent, 1, settings={"env.max_episode_steps": 1}).weights_sha256
+        == record["weights_sha256"]
+    )
+    assert keeps_its_score(agent, record["mean_return"])
+
+
+@pytest.mark.parametrize("name", ["zoo/full/MoveToBeacon", "zoo/DefeatRoaches", "zoo/marauders"])
+def test_an_agent_that_has_lost_a_fifth_of_its_score_is_found_out(workdir, name):
+    record = json.loads(ZOO[name].with_name("score.json").read_text())
+    assert not keeps_its_score(gameagents.load(name), record["mean_return"] / 0.8)
 
 
 def test_a_run_can_start_from_the_zoo_and_a_folder_of_that_name_wins(train, cli):

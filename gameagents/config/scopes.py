@@ -14,10 +14,12 @@ class Scope:
 
 @dataclass(frozen=True, kw_only=True)
 class Stage(Scope):
+    """A stage of a curriculum: the run's config with some settings changed."""
+
     acts_when: str | None = None
     inherits: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Client(Scope):
-    pass
+    """A client of a federated run: the run's config with some settings changed."""

@@ -27,6 +27,7 @@ class Leaf(NamedTuple):
 
 
 def leaves(space: spaces.Space, root: str, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    """The parts of a nested space, each named by its path. A path that starts with no key follows `root`."""
     if isinstance(space, spaces.Dict):
         for key, child in space.spaces.items():
             yield from leaves(child, root, (*path, key))
@@ -56,6 +57,7 @@ def characters(space: spaces.Text) -> str:
 
 
 def space_to_json(space: Any) -> dict[str, Any]:
+    """A Gymnasium space as plain values, which `space_from_json` reads back."""
     fields: dict[str, Any]
     if isinstance(space, spaces.Dict):
         fields = {"kind": "Dict", "spaces": [[key, space_to_json(item)] for key, item in space.items()]}
@@ -78,6 +80,7 @@ def space_to_json(space: Any) -> dict[str, Any]:
 
 
 def space_from_json(fields: dict[str, Any]) -> spaces.Space:
+    """The Gymnasium space that `space_to_json` described."""
     if np.prod(fields.get("shape", ()), dtype=float) > _MAX_ELEMENTS:
         raise ValueError(f"a space may have at most {_MAX_ELEMENTS:,} elements")
     match fields["kind"]:

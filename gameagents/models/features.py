@@ -10,6 +10,8 @@ from gameagents.policy.distributions import Distribution
 
 @dataclass(frozen=True)
 class Features:
+    """What a model makes of a batch of observations. The heads and the critic are computed from it."""
+
     vector: Tensor
     """[batch, size]. It feeds the critic and every head that has no map."""
     maps: Mapping[str, Tensor] = field(default_factory=dict)

@@ -20,6 +20,7 @@ def initialized(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
 
 
 def dense(size: int, hidden: Sequence[int], activation: Activation = "relu") -> nn.Sequential:
+    """Linear layers of the `hidden` sizes for an input of `size`, each with its activation."""
     layers: list[nn.Module] = []
     for before, after in zip([size, *hidden], hidden, strict=False):
         if activation == "relu":

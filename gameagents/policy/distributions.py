@@ -20,6 +20,8 @@ def gradient_like(source: Tensor) -> AbstractContextManager:
 
 
 class Distribution(ABC):
+    """The choices of one head, for a batch of observations."""
+
     @abstractmethod
     def sample(self) -> Tensor: ...
 
@@ -46,6 +48,8 @@ class Distribution(ABC):
 
 
 class Categorical(Distribution):
+    """One choice of several. Those that `mask` forbids have no probability."""
+
     def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
         self.mask = mask
         self.log_probs = (logits if mask is None else torch.where(mask, logits, MASKED_LOGIT)).log_softmax(-1)

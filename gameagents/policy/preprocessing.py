@@ -55,6 +55,8 @@ class Standardize(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Clip(Step):
+    """Keeps each number of a vector between `low` and `high`."""
+
     low: float = -10.0
     high: float = 10.0
 
@@ -66,6 +68,8 @@ class Clip(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Grayscale(Step):
+    """Turns a colour image into one grey channel."""
+
     def build(self, entry: Entry) -> Transform:
         if not isinstance(entry, Image) or entry.channels not in (1, 3, 4):
             raise InputError("@grayscale() needs a grey, RGB or RGBA image")
@@ -74,6 +78,8 @@ class Grayscale(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Resize(Step):
+    """Scales an image to `height` x `width`."""
+
     height: Side = 84
     width: Side = 84
 

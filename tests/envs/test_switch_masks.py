@@ -9,13 +9,13 @@ import gameagents
 
 
 class Switches(gymnasium.Env):
-    """It pays for each switch that is on, and raises on a forbidden choice. `polar` adds a Discrete head."""
+    """It pays for each switch that is on, and raises on a forbidden choice. `dial` adds a Discrete head."""
 
-    def __init__(self, spelling: str = "flags", source: str = "observation", polar: bool = False):
-        self.spelling, self.source, self.polar = spelling, source, polar
+    def __init__(self, spelling: str = "flags", source: str = "observation", dial: bool = False):
+        self.spelling, self.source, self.dial = spelling, source, dial
         switches = spaces.MultiBinary(3)
-        self.action_space = spaces.Tuple([spaces.Discrete(4), switches]) if polar else switches
-        size = {"flags": 3, "pairs": 6, "free": 0}[spelling] + 4 * polar
+        self.action_space = spaces.Tuple([spaces.Discrete(4), switches]) if dial else switches
+        size = {"flags": 3, "pairs": 6, "free": 0}[spelling] + 4 * dial
         entries = {"action_mask": spaces.MultiBinary(size)} if source == "observation" else {}
         self.observation_space = spaces.Dict(entries | {"time": spaces.Discrete(5)})
         if source == "method":
@@ -27,7 +27,7 @@ class Switches(gymnasium.Env):
         ]
         self.dials = self.np_random.permutation([1, 1, 0, 0])
         own = {"flags": self.allowed[:, 1], "pairs": self.allowed.ravel(), "free": []}[self.spelling]
-        self.mask = np.concatenate([self.dials[: 4 * self.polar], own]).astype(np.int8)
+        self.mask = np.concatenate([self.dials[: 4 * self.dial], own]).astype(np.int8)
         given = {"action_mask": self.mask}
         return {"time": self.time} | (
             given if self.source == "observation" else {}
@@ -40,8 +40,8 @@ class Switches(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action)
-        switches = action[1] if self.polar else action
-        assert not self.polar or self.dials[action[0]]
+        switches = action[1] if self.dial else action
+        assert not self.dial or self.dials[action[0]]
         assert self.spelling == "free" or self.allowed[range(3), switches].all()
         self.time += 1
         observation, info = self.observe()
@@ -63,8 +63,8 @@ def gameagents_games():
 @pytest.mark.parametrize(
     "spelling, dial", [("flags", False), ("pairs", False), ("flags", True), ("pairs", True), ("free", True)]
 )
-def test_no_forbidden_switch_is_chosen_in_training_playing_or_replaying(train, cli, source, spelling, polar):
-    settings = {"switches": {"spelling": spelling, "source": source, "dial": polar}}
+def test_no_forbidden_switch_is_chosen_in_training_playing_or_replaying(train, cli, source, spelling, dial):
+    settings = {"switches": {"spelling": spelling, "source": source, "dial": dial}}
     run = train("switches", settings, plugins=[__file__])
     result = gameagents.evaluate(gameagents.load(run, plugins=[__file__]), 8, record="out")
     assert 0 < result.mean_return < 12

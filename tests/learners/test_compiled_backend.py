@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import gameagents
-from gameagents.learners import dense_kernels, dense_twin
+from gameagents.learners import compiled_backend, dense_kernels
 from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.rollout import Collector, Samples
 
@@ -46,7 +46,7 @@ def test_gradients_and_measures_equal_autograds(session, game, hidden, activatio
 def test_a_second_thread_changes_nothing(train, monkeypatch):
     settings = COMPILED | {"network.critic": "separate", "run.threads": 2}
     alone = train("counter", settings).agent.weights()
-    monkeypatch.setattr(dense_twin, "_LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr(compiled_backend, "_LEAST_SHARED_WORK", 0)
     np.testing.assert_equal(train("counter", settings).agent.weights(), alone)
 
 

@@ -7,7 +7,7 @@ from scipy.stats import chisquare
 import gameagents
 import toy_games
 from gameagents.envs.stepper import Step
-from gameagents.learners import experience
+from gameagents.learners import replay_collector
 from gameagents.learners.replay_buffer import ReplayBuffer
 from gameagents.learners.sum_tree import SumTree
 from gameagents.policy.preprocessing import Grayscale, Resize, StackFrames, Trail
@@ -140,11 +140,11 @@ def test_a_frame_is_stored_once_in_its_own_type_and_drawn_as_it_was_seen(
     learner.advance(0)
     stored, slots = learner.memory.observations[entry], np.flatnonzero(learner.memory.priorities.weights)
     assert (stored.dtype, stored.shape[1:]) == (np.uint8, stored_shape) and slots.tolist() == list(range(16))
-    assert torch.equal(learner.experience.inputs(slots)[entry], torch.cat(seen))
+    assert torch.equal(learner.collector.inputs(slots)[entry], torch.cat(seen))
 
 
 def test_a_memory_that_will_not_fit_is_refused_with_its_size(cli, toys, workdir, monkeypatch):
-    monkeypatch.setattr(experience, "machine_bytes", lambda: 8 * 10**9)
+    monkeypatch.setattr(replay_collector, "machine_bytes", lambda: 8 * 10**9)
     settings = ["--bind", "run.learner='dqn'", "--bind", "dqn.memory_steps=1e9"]
     result = cli("run", *toys, "--game", "counter", "--steps", 10, *settings)
     assert result.status == 2 and not list(workdir.iterdir())

@@ -4,7 +4,7 @@ import pytest
 
 import gameagents
 import toy_games
-from gameagents.policy import onnx as exporting
+from gameagents.agents import onnx as exporting
 from gameagents.policy.preprocessing import Clip, Grayscale, Resize, StackFrames, Standardize
 
 onnxruntime = pytest.importorskip("onnxruntime")

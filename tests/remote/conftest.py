@@ -5,13 +5,10 @@ from contextlib import ExitStack
 import pytest
 
 import toy_games
-from gameagents.registry import Registry
-from gameagents_remote.game_config import configure_game
+from gameagents.envs import LoadedGame
 from gameagents_remote.hosting import Offer
 from gameagents_remote.server import Server
 from gameagents_remote.wire import TOKEN_VARIABLE
-
-TOYS = Registry([toy_games])
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +37,7 @@ def running():
 @pytest.fixture
 def serve(running):
     def start(game, *settings, port=0, token=None, max_games=16, idle_seconds=60, plugins=()):
-        offer = Offer(configure_game(Registry(plugins) if plugins else TOYS, (), settings, game), max_games)
+        offer = Offer(LoadedGame(game, (), settings, plugins or [toy_games]), max_games)
         return running(Server(offer, (socket.AF_INET, ("127.0.0.1", port)), token, max_games, idle_seconds))
 
     return start

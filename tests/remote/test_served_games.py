@@ -16,13 +16,13 @@ import manual
 import toy_games
 from gameagents.agents.baselines import RandomAgent
 from gameagents.config.job import configure, named
+from gameagents.envs import LoadedGame
 from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import copy_state
 from gameagents.testing import check_game
 from gameagents_remote.env import RemoteGame
-from gameagents_remote.game_config import configure_game
 from gameagents_remote.wire import TOKEN_VARIABLE
 from remote.peers import HELLO, RESET, Caller
 
@@ -238,11 +238,11 @@ def test_a_server_takes_its_games_settings_from_any_kind_of_config():
     registry = Registry()
     for name in ("sc2/curriculum/BuildMarines", "gym/federated", "sweeps/cartpole"):
         served, local = (
-            configure_game(registry, [f"configs/{name}.gin"], (), None),
+            LoadedGame(gin=[f"configs/{name}.gin"]),
             configure(registry, f"configs/{name}.gin"),
         )
         assert served.game == local.game
-        assert served.settings(served.game.gin_name) == local.settings(local.game.gin_name)
+        assert served.settings == local.launch.settings
 
 
 def test_a_game_for_two_is_refused(serve):

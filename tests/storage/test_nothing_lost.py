@@ -7,7 +7,7 @@ import pytest
 import gameagents
 import gameagents.replays
 import toy_games
-from gameagents.storage import files
+from gameagents import files
 from gameagents.storage.run_folder import RunFolder
 
 

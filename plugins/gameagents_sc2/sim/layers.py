@@ -157,7 +157,7 @@ def _add_coverage(player: Player, frame: Record, unit: Unit, out: np.ndarray) ->
     for row in range(max(math.floor(y - y_reach), 0), min(math.floor(y + y_reach) + 1, frame.height)):
         for column in range(max(math.floor(x - x_reach), 0), min(math.floor(x + x_reach) + 1, frame.width)):
             stands_here = column == math.floor(x) and row == math.floor(y)
-            share = max(_coverage(x - column, y - row, x_reach, y_reach), stands_here)
+            share = max(_coverage(x - column, y - row, x_reach, y_reach), int(stands_here))
             out[row, column] = min(out[row, column] + share, 255)
 
 
