@@ -73,7 +73,7 @@ class PlainFullyConv(nn.Module):
 def paper(table):
     """One pass to act and one with gradients, which is what A2C spends on a step, over 64 observations."""
     with session_of("configs/sc2/paper.gin", SIMULATOR) as session:
-        network, inputs = session.agent.network, session.agent.tensors(session.games().observation)
+        network, inputs = session.agent.network, session.agent.tensors(session.trainer.games().observation)
 
         def tuned(inputs):
             policy, value, *_ = network(inputs)

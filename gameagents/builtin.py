@@ -34,22 +34,17 @@ def gameagents_learners() -> list[Learner]:
         ("trpo", "trpo:TRPO", "Trust region policy optimisation"),
         ("vpg", "vpg:VPG", "REINFORCE on whole episodes"),
         ("bc", "bc:BehaviourCloning", "Behaviour cloning from replays"),
-    ]
-    q_learners = [
         ("dqn", "dqn:DQN", "Deep Q-learning with uniform or prioritised replay"),
         ("dqfd", "dqfd:DQfD", "Deep Q-learning from demonstrations in replays"),
+        ("hippo", "hippo:HiPPO", "Hierarchical PPO: a manager and its skills"),
     ]
-    agents = {
-        "policy_agent:PolicyAgent": learners,
-        "q_agent:QAgent": q_learners,
-        "hierarchical:HierarchicalAgent": [
-            ("hippo", "hippo:HiPPO", "Hierarchical PPO: a manager and its skills")
-        ],
-    }
+    agents = dict.fromkeys(("dqn", "dqfd"), "gameagents.agents.q_agent:QAgent")
+    agents["hippo"] = "gameagents.agents.hierarchical:HierarchicalAgent"
     plain = [
-        Learner(name, f"gameagents.learners.{target}", description=text, agent=f"gameagents.agents.{agent}")
-        for agent, group in agents.items()
-        for name, target, text in group
+        Learner(
+            name, f"gameagents.learners.{target}", description=text, agent=agents.get(name, Learner.agent)
+        )
+        for name, target, text in learners
     ]
     federated = "gameagents.training.federated.server:Federated"
     return [*plain, Learner("federated", federated, description="Federated policy gradient", wraps="learner")]

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -66,12 +67,16 @@ def torch_settings(seed: int, device: torch.device, threads: int) -> Iterator[No
 
 
 def get_generators(device: torch.device) -> dict[str, torch.Tensor]:
-    return {"cpu": torch.get_rng_state()} | (
-        {"cuda": torch.cuda.get_rng_state()} if device.type == "cuda" else {}
-    )
+    on_cuda = {"cuda": torch.cuda.get_rng_state()} if device.type == "cuda" else {}
+    return {"cpu": torch.get_rng_state(), **on_cuda}
 
 
 def set_generators(device: torch.device, states: dict[str, torch.Tensor]) -> None:
     torch.set_rng_state(states["cpu"])
     if device.type == "cuda" and "cuda" in states:
         torch.cuda.set_rng_state(states["cuda"])
+
+
+def constant(values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """As an attribute of a module, it moves to the module's device, and is not saved with the weights."""
+    return torch.nn.Buffer(torch.as_tensor(values, dtype=dtype), persistent=False)

@@ -37,9 +37,8 @@ def _packages() -> Iterator[Finding]:
         if requirement.specifier.contains(version, prereleases=True):
             sound.append(f"{requirement.name} {version}")
         else:
-            yield Finding(
-                requirement.name, "problem", f"{version} is outside {requirement.specifier}", remedy
-            )
+            detail = f"{version} is outside {requirement.specifier}"
+            yield Finding(requirement.name, "problem", detail, remedy)
     yield Finding("packages", "ok", ", ".join(sound))
 
 
@@ -49,9 +48,8 @@ def _devices() -> Iterator[Finding]:
 
         from gameagents.devices import default_threads
     except (ImportError, OSError) as error:
-        yield Finding(
-            "torch", "problem", f"cannot be imported: {error}", "Run: pip install --force-reinstall torch"
-        )
+        remedy = "Run: pip install --force-reinstall torch"
+        yield Finding("torch", "problem", f"cannot be imported: {error}", remedy)
         return
     yield Finding("CPU", "ok", f"{default_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
     if torch.cuda.is_available():
@@ -60,9 +58,6 @@ def _devices() -> Iterator[Finding]:
         remedy = "If this machine has an NVIDIA GPU, install a CUDA build of torch."
         yield Finding("CUDA", "note", "this build of torch is for the CPU, which is enough", remedy)
     else:
-        remedy = (
-            "Check the driver with nvidia-smi."
-            if shutil.which("nvidia-smi")
-            else "A GPU needs NVIDIA's driver."
-        )
+        has_driver = shutil.which("nvidia-smi")
+        remedy = "Check the driver with nvidia-smi." if has_driver else "A GPU needs NVIDIA's driver."
         yield Finding("CUDA", "note", "no device found, so training uses the CPU", remedy)

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import shlex
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -74,3 +75,9 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """For text from a user or a file, whose control characters could steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def command_line(*words: object, **flags: Iterable[object]) -> str:
+    """A command to suggest. A flag stands once for each of its values, other than None."""
+    pairs = [(f"--{flag}", value) for flag, values in flags.items() for value in values if value is not None]
+    return shlex.join(map(str, ["gameagents", *words, *(word for pair in pairs for word in pair)]))

@@ -39,7 +39,7 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     """The file takes the place of any older one only once it is complete and on the disk."""
     # A name of its own, so that two writers of one path do not mix their bytes.
     partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
-    with write_errors(path), _renamed_when_whole(partial.open("xb"), path) as file:
+    with write_errors(path), _renamed_when_whole(partial, path) as file:
         yield file
 
 
@@ -47,11 +47,7 @@ def write_new(paths: Iterable[Path], source: IO[bytes]) -> Path:
     """Copy `source` to the first of `paths` that no file and no other writer has, and give that."""
     for path in paths:
         partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
-        with (
-            write_errors(path),
-            suppress(FileExistsError),
-            _renamed_when_whole(partial.open("xb"), path) as file,
-        ):
+        with write_errors(path), suppress(FileExistsError), _renamed_when_whole(partial, path) as file:
             # Only now that the name is claimed, as its last holder may have just finished.
             if path.exists():
                 raise FileExistsError
@@ -61,8 +57,8 @@ def write_new(paths: Iterable[Path], source: IO[bytes]) -> Path:
 
 
 @contextmanager
-def _renamed_when_whole(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
-    partial = Path(file.name)
+def _renamed_when_whole(partial: Path, path: Path) -> Iterator[IO[bytes]]:
+    file = partial.open("xb")
     try:
         with file:
             yield file

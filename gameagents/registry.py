@@ -23,13 +23,8 @@ from gameagents.files import user_path
 PluginSource = str | os.PathLike[str] | object
 """The path of a Python file, or a module or object that has hooks."""
 
-_KINDS: dict[str, type] = {
-    "games": Game,
-    "models": Model,
-    "learners": Learner,
-    "commands": Command,
-    "replay_formats": ReplayFormat,
-}
+_KINDS = {"games": Game, "models": Model, "learners": Learner, "commands": Command}
+_KINDS |= {"replay_formats": ReplayFormat}
 MODULE_PREFIX = "_gameagents_plugin_"
 _gin_constants: dict[str, set[str]] = {}
 _HOOKS = [name for name in vars(hookspecs) if name.startswith("gameagents_")]
@@ -65,9 +60,9 @@ class Registry:
         disabled = os.environ.get("GAMEAGENTS_DISABLE", "").replace(",", " ").split()
         # The bundled plugins go first, so that in a clash of names the newcomer is the one reported.
         entry_points = sorted(
-            importlib.metadata.entry_points(group="gameagents"),
-            key=lambda entry: (entry.dist is None or entry.dist.name != "gameagents", entry.name),
+            importlib.metadata.entry_points(group="gameagents"), key=lambda entry: entry.name
         )
+        entry_points.sort(key=lambda entry: entry.dist is None or entry.dist.name != "gameagents")
         for entry in entry_points:
             if entry.name not in disabled and (failure := self._try_adding(entry.name, entry.load)):
                 self.failures.append(failure)
@@ -100,9 +95,7 @@ class Registry:
 
     def replay_format(self, path: Path) -> ReplayFormat | None:
         """None for a file that is not in a game's own format."""
-        return next(
-            (item for name, item in self.replay_formats.items() if name.lower() == path.suffix.lower()), None
-        )
+        return {name.lower(): item for name, item in self.replay_formats.items()}.get(path.suffix.lower())
 
     def configs(self) -> dict[str, Path]:
         """The supplied gin files, by the names that `--gin` takes."""

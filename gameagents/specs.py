@@ -211,11 +211,8 @@ class ActionSpec:
     @property
     def masks(self) -> dict[str, str]:
         """The observation key of each masked head's mask."""
-        return {
-            name: head.mask
-            for name, head in self.heads.items()
-            if isinstance(head, Categorical | Point) and head.mask is not None
-        }
+        choices = {name: head for name, head in self.heads.items() if isinstance(head, Categorical | Point)}
+        return {name: head.mask for name, head in choices.items() if head.mask is not None}
 
     def users(self, head: str) -> list[bool] | None:
         """For each function, whether it uses `head`; None if the head always counts."""

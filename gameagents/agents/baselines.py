@@ -42,9 +42,8 @@ class _RandomPlayer(Player):
                 choice = torch.randint(head.size, (len(games),)).numpy()
             else:
                 mask = observation[head.mask]
-                choice = self._choose_legal(
-                    name, mask[np.arange(len(games)), actions[head.given]] if head.given else mask, actions
-                )
+                legal = mask[np.arange(len(games)), actions[head.given]] if head.given else mask
+                choice = self._choose_legal(name, legal, actions)
             actions[name] = choice
             choice[~self._interface.in_use(name, actions)] = 0
         return actions

@@ -11,9 +11,8 @@ from gameagents.envs.interface import Interface
 def build_agent(interface: Interface, config: Config) -> Agent:
     curriculum = config.section("curriculum")
     if curriculum.stages and curriculum.models == "separate":
-        return StagedAgent(
-            interface, config, [build_agent(interface, own) for own in stage_model_configs(config)]
-        )
+        members = [build_agent(interface, own) for own in stage_model_configs(config)]
+        return StagedAgent(interface, config, members)
     with config.configurables.bound():
         agent: Agent = resolve(config.inner_learner.agent)(interface, config.unwrapped())
     agent.config = config

@@ -71,9 +71,8 @@ class _Reader:
                 return _folded(type(operator), list(map(self.term, operands)))
             case ast.Compare(first, operators, others) if all(type(each) in _OPERATORS for each in operators):
                 sides = list(map(self.term, [first, *others]))
-                return _folded(
-                    ast.And, [_folded(type(each), sides[i : i + 2]) for i, each in enumerate(operators)]
-                )
+                links = [_folded(type(each), sides[i : i + 2]) for i, each in enumerate(operators)]
+                return _folded(ast.And, links)
         raise InputError(
             f"cannot use {ast.unparse(node)!r}. A condition has numbers, step, entry.feature, entry[index], "
             f"count(...), arithmetic, comparisons, and, or, not. The entries are {', '.join(self._spec)}."
@@ -87,9 +86,8 @@ class _Reader:
             raise InputError(f"{name!r} is not a vector. One set of entities can stand within count(...).")
         features = [feature.name for feature in entry.features]
         if isinstance(key, str) and key not in features:
-            raise InputError(
-                f"{unknown_name(f'feature of {name}', key, features)} An index also does: {name}[0]"
-            )
+            complaint = unknown_name(f"feature of {name}", key, features)
+            raise InputError(f"{complaint} An index also does: {name}[0]")
         index = features.index(key) if isinstance(key, str) else key
         if index >= entry.shape[-1]:
             raise InputError(f"{name}[{index}] is past its last index, {entry.shape[-1] - 1}")

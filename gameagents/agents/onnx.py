@@ -96,18 +96,12 @@ def export(agent: Agent, out: str | os.PathLike[str]) -> float:
         with _quiet(), torch.no_grad():
             outputs = list(graph(*tensors))
             inputs = [f"observation/{name}" if name in (*outputs, *memory) else name for name in entries]
-            program: Any = torch.onnx.export(
-                graph,
-                tensors,
-                input_names=[*inputs, *memory],
-                output_names=outputs,
-                dynamic_shapes=(tuple({0: batch} for _ in tensors),),
-                verbose=False,
-            )
+            shapes = (tuple({0: batch} for _ in tensors),)
+            names: Any = {"input_names": [*inputs, *memory], "output_names": outputs}
+            program: Any = torch.onnx.export(graph, tensors, dynamic_shapes=shapes, verbose=False, **names)
     except torch.onnx.OnnxExporterError as error:
-        raise RunError(
-            f"torch cannot export model {agent.config.model.name!r}: {error.__cause__ or error}"
-        ) from error
+        cause = error.__cause__ or error
+        raise RunError(f"torch cannot export model {agent.config.model.name!r}: {cause}") from error
     model = program.model_proto
     for node in model.graph.node:  # They hold stack traces, with this machine's paths.
         del node.metadata_props[:]
@@ -116,9 +110,7 @@ def export(agent: Agent, out: str | os.PathLike[str]) -> float:
     content = model.SerializeToString()
     difference = _largest_difference(agent, content, generator)
     if not difference <= _TOLERANCE:
-        raise RunError(
-            f"the exported model differs from torch by {difference:.3g}, so {path} was not written"
-        )
+        raise RunError(f"the exported model differs from torch by {difference:.3g}, so {path} is not written")
     write_atomically(path, content)
     return difference
 
@@ -129,10 +121,8 @@ def _random_inputs(agent: PolicyAgent, count: int, generator: np.random.Generato
     sources = [_with_sane_bounds(leaf.space) for leaf in interface.observation_leaves]
     for space in sources:
         space.seed(int(generator.integers(2**31)))
-    observations = [
-        assemble(interface.observation_space, (space.sample() for space in sources).__next__)
-        for _ in range(count)
-    ]
+    samples = (space.sample() for space in sources * count)
+    observations = [assemble(interface.observation_space, samples.__next__) for _ in range(count)]
     encoded = interface.encode(observations, [None] * count)
     for key, shape in interface.mask_shapes.items():
         scores = generator.random((count, *shape))
@@ -141,11 +131,8 @@ def _random_inputs(agent: PolicyAgent, count: int, generator: np.random.Generato
     for leaf in interface.observation_leaves:
         if leaf.name in interface.observation and leaf.name in agent.input_keys:
             is_text = isinstance(leaf.space, spaces.Text)
-            raw[leaf.name] = (
-                encoded[leaf.name]
-                if is_text
-                else np.array([leaf.pick(o) for o in observations], leaf.space.dtype)
-            )
+            given = [leaf.pick(observation) for observation in observations]
+            raw[leaf.name] = encoded[leaf.name] if is_text else np.array(given, leaf.space.dtype)
     masks = {key: encoded[key].astype(np.int8) for key in interface.mask_shapes}
     return encoded, raw | masks
 
@@ -187,31 +174,21 @@ def _largest_difference(agent: PolicyAgent, content: bytes, generator: np.random
 def _differences(agent: PolicyAgent, player: Any, found: Arrays) -> Iterator[float]:
     heads = agent.interface.action.heads
     actions = {name: found[f"action/{name}"] for name in heads}
-    actions |= {
-        name: actions[name] @ (1, head.width) for name, head in heads.items() if isinstance(head, Point)
-    }
+    actions |= {name: actions[name] @ (1, h.width) for name, h in heads.items() if isinstance(h, Point)}
     assessment = player.assess(actions)
     pairs = [(found["value"], assessment.value)]
-    pairs += [
-        (found[f"next_memory/{key}"], array)
-        for key, array in to_arrays(player.memory).items()
-        if key in (CORE, LAST_ACTION)
-    ]
+    memory = to_arrays(player.memory)
+    pairs += [(found[f"next_memory/{key}"], memory[key]) for key in (CORE, LAST_ACTION) if key in memory]
     for name, head in heads.items():
         in_use = agent.interface.in_use(name, actions)
         if isinstance(head, CategoricalHead | Point):
             # Rounding may tip a tie either way, so the choice need only be as likely as torch's.
             chances = assessment.probabilities[name]
-            pairs += [
-                (found[f"probabilities/{name}"], chances),
-                (np.exp(assessment.log_probs[name])[in_use], chances.max(1)[in_use]),
-            ]
+            pairs.append((found[f"probabilities/{name}"], chances))
+            pairs.append((np.exp(assessment.log_probs[name])[in_use], chances.max(1)[in_use]))
         else:
-            best = (
-                np.clip(assessment.best[name], head.low, head.high)
-                if isinstance(head, Real)
-                else assessment.best[name]
-            )
+            best = assessment.best[name]
+            best = np.clip(best, head.low, head.high) if isinstance(head, Real) else best
             pairs.append((actions[name][in_use], best[in_use]))
     for exported, expected in pairs:
         yield np.abs(exported - expected).max(initial=0) / np.abs(expected).max(initial=1)

@@ -45,22 +45,17 @@ class PolicyOutput(NamedTuple):
 
 def _network_settings(config: Config) -> NetworkSettings:
     """A model may have its own defaults for those that are None."""
-    settings, defaults = (
-        config.section("network"),
-        getattr(resolve(config.model.build), "network_settings", {}),
-    )
-    return replace(
-        settings, **{key: value for key, value in defaults.items() if getattr(settings, key) is None}
-    )
+    settings = config.section("network")
+    defaults = getattr(resolve(config.model.build), "network_settings", {})
+    return replace(settings, **{key: defaults[key] for key in defaults if getattr(settings, key) is None})
 
 
 def _build_trunk(config: Config, observation_spec: ObservationSpec, action_spec: ActionSpec) -> nn.Module:
-    trunk: Any = resolve(config.model.build)(
-        observation_spec, action_spec, **config.settings(config.model.name)
-    )
+    model = config.model
+    trunk: Any = resolve(model.build)(observation_spec, action_spec, **config.settings(model.name))
     if not isinstance(trunk, nn.Module):
         raise InputError(
-            f"run.model: {config.model.name} is not a torch module, so {config.learner.name} cannot train it"
+            f"run.model: {model.name} is not a torch module, so {config.learner.name} cannot train it"
         )
     if not hasattr(trunk, "entries"):
         trunk.entries = list(observation_spec)  # type: ignore[assignment]
@@ -79,9 +74,8 @@ class PolicyAgent(Agent):
             self.network_settings = _network_settings(config)
             self.observation_spec = dict(self.preprocessor.spec)
             """What the model is built for."""
-            self._action_encoder = (
-                ActionEncoder(interface.action) if self.network_settings.last_action else None
-            )
+            sees_last_action = self.network_settings.last_action
+            self._action_encoder = ActionEncoder(interface.action) if sees_last_action else None
             frames = {key: torch.zeros(1, *shape) for key, shape in self.preprocessor.memory_shapes().items()}
             blank, _ = self.preprocessor(self.tensors(blank_observations(interface, 1)), frames)
             if self._action_encoder is not None:
@@ -162,16 +156,14 @@ class PolicyAgent(Agent):
         }
         if self.device.type == "cpu":
             return tensors
-        return {
-            key: tensor.pin_memory().to(self.device, non_blocking=True) for key, tensor in tensors.items()
-        }
+        return {key: each.pin_memory().to(self.device, non_blocking=True) for key, each in tensors.items()}
 
     def perceive(
         self, observation: Tensors, memory: Tensors, learn: bool = False, pack: bool = False
     ) -> tuple[Tensors, Tensors]:
         """Give the network's inputs, and the memory after them. Only `learn` lets the preprocessing adapt.
 
-        With `pack`, inputs may be `Packed`.
+        With `pack`, inputs may be in a compact form that only the model reads.
         """
         if self._preprocesses:
             observation, memory = self.preprocessor(observation, memory, learn and self.adapts)
@@ -239,14 +231,10 @@ class PolicyPlayer(Player):
         policy, given = self._latest.policy, self.agent.tensors(actions)
         self._remember(given)
         heads = {name: policy.head(name, given) for name in policy.spec.heads}
-        return Assessment(
-            log_probs=to_arrays(policy.head_log_probs(given)),
-            best=to_arrays({name: head.mode() for name, head in heads.items()}),
-            probabilities=to_arrays(
-                {name: head.probs for name, head in heads.items() if isinstance(head, Categorical)}
-            ),
-            value=self._latest.value.cpu().numpy(),
-        )
+        best = {name: head.mode() for name, head in heads.items()}
+        chances = {name: head.probs for name, head in heads.items() if isinstance(head, Categorical)}
+        log_probs, value = policy.head_log_probs(given), self._latest.value.cpu().numpy()
+        return Assessment(to_arrays(log_probs), to_arrays(best), to_arrays(chances), value)
 
     def reset(self, games: np.ndarray) -> None:
         for tensor in self.memory.values():

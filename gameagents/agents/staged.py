@@ -42,11 +42,8 @@ class StagedAgent(Agent):
         return _StagedPlayer(self, games, greedy)
 
     def weights(self) -> Arrays:
-        return {
-            stage_prefix(index) + name: array
-            for index, member in enumerate(self.members)
-            for name, array in member.weights().items()
-        }
+        each = enumerate(member.weights() for member in self.members)
+        return {stage_prefix(index) + name: array for index, own in each for name, array in own.items()}
 
     def load_weights(self, weights: Arrays) -> None:
         for index, member in enumerate(self.members):
@@ -91,11 +88,8 @@ class _StagedPlayer(Player):
 
     def _of_chosen(self, candidates: Sequence[Arrays]) -> Arrays:
         rows = np.arange(len(self._chosen))
-        return {
-            key: np.stack([arrays[key] for arrays in candidates])[self._chosen, rows]
-            for key in candidates[0]
-            if all(key in arrays for arrays in candidates)
-        }
+        keys = [key for key in candidates[0] if all(key in arrays for arrays in candidates)]
+        return {key: np.stack([arrays[key] for arrays in candidates])[self._chosen, rows] for key in keys}
 
     def get_state(self) -> dict[str, Any]:
         return {"steps": self._steps, "players": [player.get_state() for player in self._players]}

@@ -30,10 +30,8 @@ def command(head: str | None, host: str | None, port: int | None, cpus: int | No
     with running_node(ip, port, head, cpus) as node:
         echo(f"Ready. Train with: gameagents run --cluster {node.gcs_address} ...")
         if head is None and not is_loopback(ip):
-            echo(
-                f"Copy ~/.ray/auth_token to each other machine, and run there: "
-                f"gameagents cluster --join {node.gcs_address}"
-            )
+            join = f"gameagents cluster --join {node.gcs_address}"
+            echo(f"Copy ~/.ray/auth_token to each other machine, and run there: {join}")
         while not node.dead_processes():
             time.sleep(0.5)
         raise RunError(f"Ray's {node.dead_processes()[0][0]} has ended. See {node.get_logs_dir_path()}.")

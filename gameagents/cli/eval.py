@@ -1,7 +1,7 @@
 """gameagents eval"""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -32,51 +32,24 @@ _MOMENTS_SHOWN = 5
 @click.option("--device", type=options.DEVICES, help="cpu by default.")
 @options.as_json
 def command(
-    source: str,
-    more_replays: tuple[str, ...],
-    game: str | None,
-    bindings: tuple[str, ...],
-    plugins: tuple[str, ...],
-    episodes: int | None,
-    seed: int,
-    greedy: bool,
-    opponent: str | None,
-    record: str | None,
-    replays: tuple[str, ...],
-    no_pairs: bool,
-    device: str | None,
-    as_json: bool,
+    source: str, more_replays: tuple[str, ...], replays: tuple[str, ...], as_json: bool, **flags: Any
 ) -> None:
     """Score AGENT: a run folder, a checkpoint, zoo/NAME, or `random` or `scripted` with --game."""
     if more_replays and not replays:
         raise click.UsageError(
             f"Got unexpected extra argument ({more_replays[0]}). Replays follow --replays."
         )
-    for flag, value in {
-        "--episodes": episodes,
-        "--opponent": opponent,
-        "--record": record,
-        "--device": device,
-    }.items():
-        if replays and value is not None:
-            raise click.UsageError(f"{flag} cannot go with --replays.")
+    game, bindings, plugins, no_pairs = map(flags.pop, ("game", "bindings", "plugins", "no_pairs"))
+    given = {name: value for name, value in flags.items() if value is not None}
+    if replays and (unused := [name for name in given if name not in ("seed", "greedy")]):
+        raise click.UsageError(f"--{unused[0]} cannot go with --replays.")
     result: Evaluation | ReplayEvaluation
     with options.stdout_reserved():
         agent = gameagents.load(source, game=game, settings=bindings, plugins=plugins)
         if replays:
-            paths = [*replays, *more_replays]
-            result = gameagents.evaluate_replays(agent, paths, seed=seed, greedy=greedy, paired=not no_pairs)
+            result = gameagents.evaluate_replays(agent, replays + more_replays, paired=not no_pairs, **given)
         else:
-            result = gameagents.evaluate(
-                agent,
-                100 if episodes is None else episodes,
-                seed=seed,
-                greedy=greedy,
-                opponent=opponent,
-                record=record,
-                device=device or "cpu",
-                progress=True,
-            )
+            result = gameagents.evaluate(agent, progress=True, **given)
     if as_json:
         click.echo(strict_json(dataclasses.asdict(result)))
     elif isinstance(result, gameagents.Evaluation):
@@ -101,23 +74,20 @@ def _show_scores(source: str, result: "Evaluation") -> None:
     if result.method is not None:
         options.echo(f"Trained by {result.method}")
     for name, shares in result.roles.items():
-        options.echo(
-            f"Share of steps: {', '.join(f'{name} {number} {share:.0%}' for number, share in shares.items())}"
-        )
+        listed = ", ".join(f"{name} {number} {share:.0%}" for number, share in shares.items())
+        options.echo(f"Share of steps: {listed}")
     for name, mean in result.signals.items():
         options.echo(f"Mean {name} {mean:,.4g} an episode")
     if result.helpers:
         options.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:
-        options.echo(
-            f"Against {result.opponent}: {result.wins} wins, {result.draws} draws, {result.losses} losses"
-        )
+        outcomes = f"{result.wins} wins, {result.draws} draws, {result.losses} losses"
+        options.echo(f"Against {result.opponent}: {outcomes}")
 
 
 def _show_judgement(source: str, game: str, result: "ReplayEvaluation") -> None:
-    options.echo(
-        f"{source} on {result.replays:,} replays: {result.steps:,} steps, {result.skipped_steps:,} skipped"
-    )
+    steps = f"{result.steps:,} steps, {result.skipped_steps:,} skipped"
+    options.echo(f"{source} on {result.replays:,} replays: {steps}")
     options.echo(f"\n{'Head':20} {'Steps':>9} {'Agreement':>10} {'Log-likelihood':>15} {'Distance':>9}")
     whole = {**vars(result), "steps": result.steps - result.skipped_steps, "distance": None}
     for name, row in [("whole action", whole), *result.per_head.items()]:

@@ -27,14 +27,8 @@ def command(plugins: tuple[str, ...], as_json: bool) -> None:
         ]
         for kind in ("games", "models", "learners")
     }
-    listing["configs"] = [
-        {"name": name, "description": _opening_comment(path), "path": str(path)}
-        for name, path in sorted(registry.configs().items())
-    ]
-    listing["zoo"] = [
-        {"name": name, "description": _opening_comment(path.with_name("config.gin")), "path": str(path)}
-        for name, path in sorted(registry.zoo().items())
-    ]
+    for kind, paths in {"configs": registry.configs(), "zoo": registry.zoo()}.items():
+        listing[kind] = [_file_entry(name, path) for name, path in sorted(paths.items())]
     if as_json:
         click.echo(strict_json({**listing, "failures": [dataclasses.asdict(f) for f in registry.failures]}))
         return
@@ -47,8 +41,9 @@ def command(plugins: tuple[str, ...], as_json: bool) -> None:
     options.console().print(table)
 
 
-def _opening_comment(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    first_line = path.read_text(encoding="utf-8-sig", errors="replace").partition("\n")[0]
-    return first_line.removeprefix("#").strip() if first_line.startswith("#") else ""
+def _file_entry(name: str, path: Path) -> dict[str, str]:
+    """Its description is the opening comment of the config, which for an agent lies beside it."""
+    config = path if path.suffix == ".gin" else path.with_name("config.gin")
+    text = config.read_text(encoding="utf-8-sig", errors="replace") if config.is_file() else ""
+    comment = text.partition("\n")[0].removeprefix("#").strip() if text.startswith("#") else ""
+    return {"name": name, "description": comment, "path": str(path)}

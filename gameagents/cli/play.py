@@ -58,10 +58,8 @@ def command(
     elif game is None:
         raise InputError("'human' needs a game: give --game ID")
     else:
-        agent, record = (
-            HumanAgent(configure(registry, settings=bindings, game=game)),
-            record or Path("replays"),
-        )
+        agent = HumanAgent(configure(registry, settings=bindings, game=game))
+        record = record or Path("replays")
     changes = named(seed=secrets.randbelow(2**30) if seed is None else seed)
     changes += [] if opponent is None else from_mapping({"opponent.player": opponent}, "--opponent")
     config = agent.config.changed(changes)
@@ -74,9 +72,8 @@ def command(
         replay = Replay(path)
         header = replay.header
         name = labelled(header.game, header.backend)
-        options.echo(
-            f"{name}: return {header.score:,.7g} in {header.steps:,} steps, with --seed {config.run.seed}."
-        )
+        outcome = f"return {header.score:,.7g} in {header.steps:,} steps"
+        options.echo(f"{name}: {outcome}, with --seed {config.run.seed}.")
         if record:
             options.echo(f"Recorded in {path}.")
         if video is not None:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import click
@@ -42,17 +43,14 @@ def info(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     fields["game"] = labelled(fields["game"], fields.pop("backend", None))
     returns = fields["returns"]
     if returns and None not in returns and len(returns) > _MAX_RETURNS_SHOWN:
-        fields["returns"] = (
-            f"mean {sum(returns) / len(returns):,.1f}, from {min(returns):,g} to {max(returns):,g}"
-        )
+        fields["returns"] = f"mean {fmean(returns):,.1f}, from {min(returns):,g} to {max(returns):,g}"
     for name, value in fields.items():
         options.echo(f"{name.replace('_', ' '):{max(map(len, fields))}}  {_in_words(value)}")
 
 
 def _in_words(value: Any) -> str:
-    return (
-        "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    )
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "-" if value is None else text
 
 
 @command.command()
@@ -88,13 +86,7 @@ def verify(
 @_same_game
 @options.plugin
 def render(
-    file: Path,
-    out: Path,
-    agent: str | None,
-    fps: float,
-    max_steps: int | None,
-    game: str | None,
-    plugins: tuple[str, ...],
+    file: Path, out: Path, agent: str | None, game: str | None, plugins: tuple[str, ...], **timing: Any
 ) -> None:
     """Make a video of a replay, with the policy's heat map, top actions and value beside the game."""
     from gameagents.replays import Replay
@@ -103,9 +95,7 @@ def render(
     check_video_path(out)
     replay = Replay(file)
     critic = None if agent is None else gameagents.load(agent, game=game, plugins=plugins)
-    frames = render_replay(
-        replay, out, Registry(plugins), agent=critic, game=game, fps=fps, max_steps=max_steps
-    )
+    frames = render_replay(replay, out, Registry(plugins), agent=critic, game=game, **timing)
     options.echo(f"Wrote {frames:,} frames to {out}.")
 
 

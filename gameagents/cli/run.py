@@ -1,13 +1,13 @@
 """gameagents run"""
 
-import shlex
+from typing import Any
 
 import click
 
 import gameagents
 from gameagents.cli import options
 from gameagents.components import labelled
-from gameagents.errors import InputError
+from gameagents.errors import InputError, command_line
 from gameagents.training.federated.traffic import describe_traffic
 
 
@@ -23,57 +23,24 @@ from gameagents.training.federated.traffic import describe_traffic
 @click.option("--seed", type=options.WHOLE_NUMBER)
 @click.option("--device", type=options.DEVICES)
 @options.cluster
-def command(
-    gin: tuple[str, ...],
-    bindings: tuple[str, ...],
-    games: tuple[str, ...],
-    plugins: tuple[str, ...],
-    out: str | None,
-    resume: str | None,
-    steps: int | None,
-    minutes: float | None,
-    seed: int | None,
-    device: str | None,
-    cluster: str | None,
-) -> None:
+def command(resume: str | None, games: tuple[str, ...], bindings: tuple[str, ...], **flags: Any) -> None:
     """Train an agent, or resume a run. For example: gameagents run --gin configs/sc2.gin"""
     if resume is None:
-        run = gameagents.train(
-            games[-1] if games else None,
-            gin=gin,
-            settings=bindings,
-            plugins=plugins,
-            out=out,
-            steps=steps,
-            minutes=minutes,
-            seed=seed,
-            device=device,
-            cluster=cluster,
-        )
+        run = gameagents.train(games[-1] if games else None, settings=bindings, **flags)
     else:
-        fixed = {"--gin": gin, "--bind": bindings, "--out": out, "--seed": seed}
+        fixed = {"--bind": bindings} | {f"--{name}": flags.pop(name) for name in ("gin", "out", "seed")}
         if given := [flag for flag, value in fixed.items() if value not in (None, ())]:
             raise InputError(
                 f"a resumed run keeps its config, so {given[0]} cannot go with --resume. To train on "
                 f"with other settings, start a new run with start.agent = {resume!r}."
             )
-        run = gameagents.resume(
-            resume, steps=steps, minutes=minutes, device=device, cluster=cluster, game=games, plugins=plugins
-        )
+        run = gameagents.resume(resume, game=games, **flags)
 
-    score = (
-        "no training return to show"
-        if run.mean_return is None
-        else f"recent training return {run.mean_return:,.2f}"
-    )
+    mean = run.mean_return
+    score = "no training return to show" if mean is None else f"recent training return {mean:,.2f}"
     options.echo(f"{labelled(run.game, run.backend)}: {run.steps:,} steps in {run.seconds:,.0f} s, {score}.")
     if sent := describe_traffic(run.totals):
         options.echo(f"The server and its clients {sent}.")
-    evaluation = [
-        "gameagents",
-        "eval",
-        str(run.path),
-        *(("--game", run.game) if run.agent.config.needs_consent else ()),
-        *(word for file in plugins for word in ("--plugin", file)),
-    ]
-    options.echo(f"Saved in {run.path}. Score it with: {shlex.join(evaluation)}")
+    named = [run.game] if run.agent.config.needs_consent else []
+    evaluation = command_line("eval", run.path, game=named, plugin=flags["plugins"])
+    options.echo(f"Saved in {run.path}. Score it with: {evaluation}")

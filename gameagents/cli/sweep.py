@@ -1,7 +1,6 @@
 """gameagents sweep"""
 
 import importlib.util
-import shlex
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 
 from gameagents.cli import options
 from gameagents.components import labelled
-from gameagents.errors import InputError
+from gameagents.errors import InputError, command_line
 from gameagents.files import strict_json
 
 _TRIALS_SHOWN = 10
@@ -28,47 +27,33 @@ _TRIALS_SHOWN = 10
 @click.option("--device", type=options.DEVICES)
 @options.cluster
 @options.as_json
-def command(
-    gin: tuple[str, ...],
-    bindings: tuple[str, ...],
-    games: tuple[str, ...],
-    plugins: tuple[str, ...],
-    out: str | None,
-    resume: str | None,
-    steps: int | None,
-    minutes: float | None,
-    seed: int | None,
-    device: str | None,
-    cluster: str | None,
-    as_json: bool,
-) -> None:
+def command(resume: str | None, as_json: bool, gin: tuple[str, ...], out: str | None, **flags: Any) -> None:
     """Search for the best settings. For example: gameagents sweep --gin configs/sweeps/cartpole.gin"""
     if importlib.util.find_spec("optuna") is None:
         raise InputError("sweeps need the extra. In a clone of gameagents, run: pip install '.[sweep]'")
     from gameagents.sweeps.lifecycle import Request, resume_sweep, start_sweep
 
-    fixed = {"--gin": gin, "--out": out, "--steps": steps, "--minutes": minutes, "--seed": seed}
+    of_runs = {name: flags.pop(name) for name in ("steps", "minutes", "seed")}
+    fixed = {"--gin": gin, "--out": out} | {f"--{name}": value for name, value in of_runs.items()}
     if resume is not None and (given := [flag for flag, value in fixed.items() if value not in (None, ())]):
         raise InputError(
             f"a resumed sweep keeps its config, so {given[0]} cannot go with --resume. "
             "For more trials, give --bind sweep.trials=N."
         )
-    request = Request(bindings, games, plugins, device, cluster, partial(options.echo, err=True))
+    request = Request(**flags, say=partial(options.echo, err=True))
     with options.stdout_reserved():
-        if resume is None:
-            result = start_sweep(request, gin, out, steps=steps, minutes=minutes, seed=seed)
-        else:
-            result = resume_sweep(request, resume)
+        result = (
+            start_sweep(request, gin, out, **of_runs) if resume is None else resume_sweep(request, resume)
+        )
     if as_json:
         click.echo(strict_json(result))
     else:
         _show_trials(result)
-        flags = [*(("--plugin", file) for file in plugins), *(("--game", game) for game in games[-1:])]
-        _show_advice(result, [word for flag in flags for word in flag])
+        _show_advice(result, plugin=request.plugins, game=request.games[-1:])
 
 
 def _show_trials(result: dict[str, Any]) -> None:
-    from gameagents.sweeps.progress import listed
+    from gameagents.sweeps.results import listed
 
     trials, best = result["trials"], result["best"]
     states = [trial["state"] for trial in trials]
@@ -84,11 +69,10 @@ def _show_trials(result: dict[str, Any]) -> None:
             options.echo(f"{trial['number']:5} {figures}  {listed(trial['settings'])}")
 
 
-def _show_advice(result: dict[str, Any], flags: list[str]) -> None:
+def _show_advice(result: dict[str, Any], **flags: Any) -> None:
     best, first = result["best"], result["trials"][0]
-    run = ["gameagents", "run", "--gin", result["best_gin"], "--seed", str(result["seeds"][-1] + 1)]
+    run = command_line("run", "--gin", result["best_gin"], "--seed", result["seeds"][-1] + 1, **flags)
     runs = dict.fromkeys([*best["runs"], *(() if first["settings"] else first["runs"])])
-    report = ["gameagents", "report", *runs, "--out", "sweep.html"]
     options.echo(f"\nWrote trial {best['number']} to {result['best_gin']}.\n{result['note']}")
-    options.echo(f"For a fair one, train with a new seed: {shlex.join([*run, *flags])}")
-    options.echo(f"See its runs with: {shlex.join([*report, *flags])}")
+    options.echo(f"For a fair one, train with a new seed: {run}")
+    options.echo(f"See its runs with: {command_line('report', *runs, '--out', 'sweep.html', **flags)}")

@@ -6,7 +6,7 @@ gin's own parser gives the statements. Its `import` lines are not used.
 import re
 import tokenize
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -209,3 +209,7 @@ def _explain(error: Exception, text: str, line_number: int) -> tuple[int, str]:
     else:
         advice = f"{str(getattr(error, 'msg', error)).splitlines()[0]} A line reads: name.parameter = value"
     return line_number, f"cannot read {line[:200]!r}: {advice}"
+
+
+def lines_of(bindings: Iterable[Binding]) -> list[str]:
+    return [f"{binding.name} = {binding.value!r}" for binding in bindings]

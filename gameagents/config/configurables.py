@@ -50,11 +50,8 @@ class Configurables:
         if "gin" not in sys.modules:
             return None
         own = tuple(map(module_name, self.plugin_files))
-        matches = [
-            match
-            for match in sys.modules["gin"].config._REGISTRY.matching_selectors(self.shortened(name))
-            if match.startswith(own) or not match.startswith((MODULE_PREFIX, "gin."))
-        ]
+        known = sys.modules["gin"].config._REGISTRY.matching_selectors(self.shortened(name))
+        matches = [m for m in known if m.startswith(own) or not m.startswith((MODULE_PREFIX, "gin."))]
         if len(matches) > 1:
             raise InputError(f"{name!r} could be any of {', '.join(sorted(matches))}")
         return next(iter(matches), None)

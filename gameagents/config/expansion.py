@@ -23,13 +23,9 @@ def _holds_scopes(binding: Binding) -> bool:
 
 
 def _is_overridden(binding: Binding, later: Sequence[Binding]) -> bool:
-    return any(
-        (other.scope, other.parameter) == (binding.scope, binding.parameter)
-        and (
-            other.section == binding.section or bool({"learner", "model"} & {other.section, binding.section})
-        )
-        for other in later
-    )
+    same = (other for other in later if (other.scope, other.parameter) == (binding.scope, binding.parameter))
+    pairs = ({other.section, binding.section} for other in same)
+    return any(len(sections) == 1 or sections & {"learner", "model"} for sections in pairs)
 
 
 class Expander:
@@ -50,9 +46,7 @@ class Expander:
         """Where each setting of a stage or client was written, by scope and setting."""
 
     def settings(self) -> list[Binding]:
-        return [
-            replace(binding, value=self._expand(binding.value, binding, ())) for binding in self._bindings
-        ]
+        return [replace(each, value=self._expand(each.value, each, ())) for each in self._bindings]
 
     def refuse_unused(self) -> None:
         """What nothing refers to would be ignored in silence, and is nearly always a slip."""
@@ -109,11 +103,8 @@ class Expander:
             return {}
         self._used_scopes.update(scopes)
         bindings = [binding for scope in scopes for binding in self._bindings if binding.scope == scope]
-        own = {
-            binding.parameter: self._expand(binding.value, binding, path)
-            for binding in bindings
-            if binding.section == reference.name
-        }
+        of_part = [binding for binding in bindings if binding.section == reference.name]
+        own = {binding.parameter: self._expand(binding.value, binding, path) for binding in of_part}
         if reference.name not in _SCOPES:
             return own
         self._gathered_scopes.update(scopes)
@@ -127,17 +118,11 @@ class Expander:
 
     def _gathered(self, bindings: list[Binding], scope: str, name: str, path: _Path) -> dict[str, Any]:
         """A scope's own bindings, and those of the run whose references it changes."""
-        values = [
-            (binding, self._expand(binding.value, binding, path, scope))
-            for binding in bindings
-            if binding.section not in PARTS and (binding.scope or not _holds_scopes(binding))
-        ]
+        own = [b for b in bindings if b.section not in PARTS and (b.scope or not _holds_scopes(b))]
+        values = [(binding, self._expand(binding.value, binding, path, scope)) for binding in own]
         # By parameter alone, as `learner.x` and `ppo.x` must keep their order.
-        changed = {
-            binding.parameter
-            for binding, value in values
-            if not binding.scope and value != self._expand(binding.value, binding, path)
-        }
+        of_run = [(binding, value) for binding, value in values if not binding.scope]
+        changed = {b.parameter for b, value in of_run if value != self._expand(b.value, b, path)}
         settings: dict[str, Any] = {}
         for binding, value in values:
             if binding.scope or binding.parameter in changed:

@@ -87,10 +87,8 @@ class Config:
 
     def derived(self, bindings: Iterable[Binding]) -> "Config":
         """Like `changed`, but a game or learner that they choose gets the bindings written for it."""
-        resolved = [
-            replace(binding, origin=self._origins.get(f"{binding.section}.{binding.parameter}", "by default"))
-            for binding in from_mapping(self.values, "")
-        ]
+        stored = from_mapping(self.values, "")
+        resolved = [replace(each, origin=self._origins.get(each.name, "by default")) for each in stored]
         derived = Config([*self._given, *resolved, *bindings], self.registry)
         derived._scoped_origins = self._scoped_origins
         return derived
@@ -147,9 +145,8 @@ class Config:
         with self.located(), self.configurables.bound():
             prepared = resolve(self.game.prepare)(*self.game.args, **settings)
             launch: Launch = prepared if isinstance(prepared, Launch) else prepared.launch()
-        referring = {
-            key: value for key, value in self.values[self.game.gin_name].items() if has_reference(value)
-        }
+        written = self.values[self.game.gin_name]
+        referring = {key: value for key, value in written.items() if has_reference(value)}
         self.values[self.game.gin_name] = plain({**launch.settings, **referring})
         return launch
 
@@ -182,17 +179,12 @@ class Config:
             )
 
     def to_gin(self) -> str:
-        sections = [
-            section["bindings"]
-            if name == "gin"
-            else {f"{name}.{key}": value for key, value in section.items()}
-            for name, section in self.values.items()
-        ]
-        return "\n".join(
-            "".join(f"{key} = {as_given(value)!r}\n" for key, value in section.items())
-            for section in sections
-            if section
+        sections = (
+            {f"{name}.{key}": value for key, value in own.items()} if name != "gin" else own["bindings"]
+            for name, own in self.values.items()
         )
+        texts = ("".join(f"{key} = {as_given(value)!r}\n" for key, value in own.items()) for own in sections)
+        return "\n".join(filter(None, texts))
 
     def _gather_configurables(self) -> None:
         """Turn the bindings of users' own `@gin.configurable`s into the one setting `gin.bindings`."""
@@ -203,9 +195,7 @@ class Config:
                 gathered |= self._check(binding)
             elif binding.section in self._names() or not self._configurables.selector(binding.section):
                 others.append(binding)
-            elif (
-                owner := self._chosen_as(self._configurables.target(binding.section))
-            ) and not binding.scope:
+            elif not binding.scope and (owner := self._chosen_as(binding.section)):
                 others.append(replace(binding, section=owner))  # as we pass all its settings ourselves
             else:
                 name = replace(binding, section=self._configurables.shortened(binding.section)).name
@@ -214,8 +204,9 @@ class Config:
                     gathered[name] = plain(binding.value, keep_tuples=True)
         self._bindings = [*others, Binding("gin", "bindings", gathered, "the config")]
 
-    def _chosen_as(self, target: Any) -> str | None:
-        """The gin name of the run's game, model or learner, if `target` is what builds it."""
+    def _chosen_as(self, configurable: str) -> str | None:
+        """The gin name of the run's game, model or learner, if this configurable builds it."""
+        target = self._configurables.target(configurable)
         builders = {
             self.game.gin_name: self.game.prepare or self.game.env or self.game.vector_env,
             self.model.name: self.model.build,
@@ -246,10 +237,8 @@ class Config:
     def _meant_section(self, binding: Binding) -> str:
         """`learner.x` and `model.x` mean the chosen one. As in gin, so does `ppo.x` for a user's subclass."""
         learner, section = self.inner_learner, binding.section
-        if (
-            section in self.registry.learners
-            and self.registry.suppliers["learners", learner.name] != "builtin"
-        ):
+        is_users = self.registry.suppliers["learners", learner.name] != "builtin"
+        if is_users and section in self.registry.learners:
             base, own = resolve(self.registry.learners[section].build), resolve(learner.build)
             if base in getattr(own, "__mro__", ()) and binding.parameter in self._schema(learner.name):
                 return learner.name

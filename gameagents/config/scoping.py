@@ -11,13 +11,13 @@ from gameagents.config.scopes import Client, Scope, Stage
 from gameagents.errors import InputError
 
 MAX_SCOPES = 1000
+NO_STAGES = Binding("curriculum", "stages", [], "a stage")
 _ENDINGS = (*BUDGETS, "target_return")
-_OF_THE_RUN = {
-    *("checkpoint", "record", "cluster", "curriculum"),
-    *("run.seed", "run.device", "run.precision", "run.threads"),
-}
+_OF_THE_RUN = {"checkpoint", "record", "cluster", "curriculum"}
+_OF_THE_RUN |= {"run.seed", "run.device", "run.precision", "run.threads"}
 _OF_THE_MODEL = {"run.model", "model", "network", "preprocess", "start"}
 _NOT_OF_A_CLIENT = {"run.learner", "run.learners", "run.score_window", *(f"run.{name}" for name in _ENDINGS)}
+_NOT_OF_A_CLIENT |= _OF_THE_RUN | _OF_THE_MODEL
 
 
 def has_an_end(config: Config) -> bool:
@@ -36,10 +36,7 @@ def clients_of(config: Config) -> list[Client]:
 
 def stage_configs(config: Config) -> list[Config]:
     """A stage has none of the run's budgets, but only its own."""
-    alone = [
-        Binding("curriculum", "stages", [], "a stage"),
-        *(Binding("run", name, None, "a stage") for name in _ENDINGS),
-    ]
+    alone = [NO_STAGES, *(Binding("run", name, None, "a stage") for name in _ENDINGS)]
     configs = []
     for stage in stages_of(config):
         bindings = config.bindings_of(stage)
@@ -54,11 +51,8 @@ def stage_configs(config: Config) -> list[Config]:
 def stage_model_configs(config: Config) -> list[Config]:
     """Enough of each stage's config to build its model, even where its game is not installed."""
     kept = {*_OF_THE_MODEL, "run.learner", "learner", *config.registry.models, *config.registry.learners}
-    alone = Binding("curriculum", "stages", [], "a stage")
-    return [
-        config.derived([alone, *filter(_among(kept), config.bindings_of(stage))])
-        for stage in stages_of(config)
-    ]
+    each = map(config.bindings_of, stages_of(config))
+    return [config.derived([NO_STAGES, *filter(_among(kept), bindings)]) for bindings in each]
 
 
 def client_configs(config: Config) -> list[Config]:
@@ -66,13 +60,7 @@ def client_configs(config: Config) -> list[Config]:
     inner, configs = config.unwrapped(), []
     for client in clients_of(config):
         bindings = config.bindings_of(client)
-        fixed = {
-            *_OF_THE_RUN,
-            *_OF_THE_MODEL,
-            *_NOT_OF_A_CLIENT,
-            *config.registry.models,
-            config.learner.name,
-        }
+        fixed = {*_NOT_OF_A_CLIENT, *config.registry.models, config.learner.name}
         _refuse(bindings, fixed, "is the same for all clients, so one cannot set it")
         configs.append(inner.derived(bindings) if bindings else inner)
     return configs

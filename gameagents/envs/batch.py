@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
         add_signals(self.signals, len(self.reward), rows, other.signals)
 
 
-def take(arrays: Arrays, rows: Any) -> Arrays:
+def take(arrays: dict[str, Any], rows: Any) -> dict[str, Any]:
     return {key: array[rows] for key, array in arrays.items()}
 
 
@@ -54,19 +54,14 @@ def put(arrays: Arrays, rows: Any, values: Arrays) -> None:
 
 def blank_observations(interface: Interface, count: int) -> Arrays:
     """Zeros, with every action legal."""
-    return {
-        key: np.full((count, *shape), key in interface.mask_shapes, dtype)
-        for key, (shape, dtype) in interface.layout.items()
-    }
+    masks, layout = interface.mask_shapes, interface.layout
+    return {key: np.full((count, *shape), key in masks, dtype) for key, (shape, dtype) in layout.items()}
 
 
 def blank_actions(spec: ActionSpec, count: int) -> Arrays:
-    return {
-        name: np.zeros((count, head.size), np.float32)
-        if isinstance(head, Boolean | Real)
-        else np.zeros(count, np.int64)
-        for name, head in spec.heads.items()
-    }
+    rows = {name: head.size for name, head in spec.heads.items() if isinstance(head, Boolean | Real)}
+    choices: Arrays = {name: np.zeros(count, np.int64) for name in spec.heads}
+    return choices | {name: np.zeros((count, size), np.float32) for name, size in rows.items()}
 
 
 class Batch(ABC):

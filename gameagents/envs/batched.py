@@ -181,8 +181,5 @@ class SingleEnv(gymnasium.Env):
 
 
 def _only_info(info: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: _only_info(value) if isinstance(value, dict) else value[0]
-        for key, value in info.items()
-        if not key.startswith("_")
-    }
+    keys = [key for key in info if not key.startswith("_")]
+    return {key: _only_info(info[key]) if isinstance(info[key], dict) else info[key][0] for key in keys}

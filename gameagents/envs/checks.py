@@ -53,12 +53,9 @@ class ObservationCheck:
 
     def __init__(self, interface: Interface) -> None:
         self._floats = [key for key, (_, dtype) in interface.layout.items() if dtype.kind == "f"]
-        self._categories: dict[str, Any] = {
-            leaf.name: leaf.space
-            for leaf in interface.observation_leaves
-            if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
-            and leaf.name in interface.observation
-        }
+        entries = [leaf for leaf in interface.observation_leaves if leaf.name in interface.observation]
+        kinds = spaces.Discrete | spaces.MultiDiscrete
+        self._categories: dict[str, Any] = {e.name: e.space for e in entries if isinstance(e.space, kinds)}
 
     def __call__(self, observation: Arrays, terminated: np.ndarray | None = None) -> None:
         """Nothing acts on the observation of a game that has `terminated`, so that may hold anything."""

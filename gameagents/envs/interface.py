@@ -32,6 +32,7 @@ Arrays = dict[str, np.ndarray]
 
 # torch has few operations on these types.
 _WIDER_TYPES = {"uint16": np.int32, "uint32": np.int64, "uint64": np.int64}
+_SIDES = ("observation", "action")
 _log = logging.getLogger(__name__)
 
 
@@ -49,10 +50,9 @@ class Interface:
     def __post_init__(self) -> None:
         self.observation_leaves = list(leaves(self.observation_space, "observation"))
         self._action_leaves = list(leaves(self.action_space, "action"))
+        heads = self.action.heads
         self._heads_of = {
-            leaf.name: [leaf.name]
-            if leaf.name in self.action.heads
-            else list(infer_heads(leaf, split_switches=True))
+            leaf.name: [leaf.name] if leaf.name in heads else list(infer_heads(leaf, split_switches=True))
             for leaf in self._action_leaves
         }
         self.mask_shapes = {key: self._mask_shape(head) for head, key in self.action.masks.items()}
@@ -101,10 +101,8 @@ class Interface:
     @cached_property
     def layout(self) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
         """The shape and type of each array of one encoded observation."""
-        blanks = [
-            [""] if isinstance(leaf.space, spaces.Text) else np.zeros((1, *leaf.space.shape))
-            for leaf in self.observation_leaves
-        ]
+        kinds = [leaf.space for leaf in self.observation_leaves]
+        blanks = [[""] if isinstance(each, spaces.Text) else np.zeros((1, *each.shape)) for each in kinds]
         return {key: (array.shape[1:], array.dtype) for key, array in self._encode(blanks, [None], 1).items()}
 
     @property
@@ -115,9 +113,8 @@ class Interface:
         """A copy of the mask that goes with the latest observation, if it is not part of it."""
         if self.mask_source == "info":
             return self.mask_in(info, batch_shape)
-        return (
-            self._join_masks(attribute(env, "action_masks")(), batch_shape) if self.mask_is_outside else None
-        )
+        mask = attribute(env, "action_masks")() if self.mask_is_outside else None
+        return self._join_masks(mask, batch_shape)
 
     def mask_in(self, info: Mapping[str, Any], batch_shape: tuple[int, ...] = ()) -> np.ndarray | None:
         return self._join_masks(next((info[key] for key in MASK_KEYS if key in info), None), batch_shape)
@@ -143,9 +140,8 @@ class Interface:
 
     def action_batch(self, heads: Arrays) -> Any:
         """The actions as a vector environment takes them."""
-        return assemble(
-            self.action_space, (self._decode(leaf, heads) for leaf in self._action_leaves).__next__
-        )
+        columns = (self._decode(leaf, heads) for leaf in self._action_leaves)
+        return assemble(self.action_space, columns.__next__)
 
     def encode_actions(self, actions: Sequence[Any]) -> Arrays:
         """The inverse of `actions`."""
@@ -185,23 +181,15 @@ class Interface:
         return legal
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "observation_space": space_to_json(self.observation_space),
-            "action_space": space_to_json(self.action_space),
-            "observation": spec_to_json(self.observation),
-            "action": spec_to_json(self.action),
-            "mask_source": self.mask_source,
-        }
+        both_spaces = {f"{key}_space": space_to_json(getattr(self, f"{key}_space")) for key in _SIDES}
+        both_specs = {key: spec_to_json(getattr(self, key)) for key in _SIDES}
+        return {**both_spaces, **both_specs, "mask_source": self.mask_source}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Interface":
-        return cls(
-            space_from_json(fields["observation_space"]),
-            space_from_json(fields["action_space"]),
-            spec_from_json(fields["observation"]),
-            spec_from_json(fields["action"]),
-            fields["mask_source"],
-        )
+        observation_space, action_space = (space_from_json(fields[f"{key}_space"]) for key in _SIDES)
+        observation, action = (spec_from_json(fields[key]) for key in _SIDES)
+        return cls(observation_space, action_space, observation, action, fields["mask_source"])
 
     def differences(self, other: "Interface", names: tuple[str, str]) -> list[str]:
         """What keeps an agent made for one of the two from playing the other."""
@@ -213,11 +201,9 @@ class Interface:
         ]
 
     def _outline(self) -> dict[str, Any]:
-        return {
-            **{f"observation {name!r}": entry for name, entry in self.observation.items()},
-            **{f"action {name!r}": head for name, head in self.action.heads.items()},
-            "functions": self.action.functions,
-        }
+        entries = {f"observation {name!r}": entry for name, entry in self.observation.items()}
+        heads = {f"action {name!r}": head for name, head in self.action.heads.items()}
+        return {**entries, **heads, "functions": self.action.functions}
 
     def _encode(self, columns: list[Any], masks: Any, count: int) -> Arrays:
         arrays = {}
@@ -277,10 +263,8 @@ class Interface:
 
     def _as_arrays(self, columns: Iterable[Any]) -> Arrays:
         return {
-            leaf.name: _tokens(leaf.space, column)
-            if isinstance(leaf.space, spaces.Text)
-            else np.array(column)
-            for leaf, column in zip(self._action_leaves, columns, strict=True)
+            name: _tokens(space, column) if isinstance(space, spaces.Text) else np.array(column)
+            for (name, _, space), column in zip(self._action_leaves, columns, strict=True)
         }
 
     def has_layers_last(self, leaf: Leaf) -> bool:
@@ -315,9 +299,8 @@ class Interface:
             declared = [self.action.heads[name] for name in self._heads_of[leaf.name]]
             inferred = infer_heads(leaf, split_switches=leaf.name not in self.action.heads)
             if _choices(declared, leaf) != _choices(list(inferred.values()), leaf):
-                raise InputError(
-                    f"action_spec declares {declared}, which does not fit the space {leaf.space}"
-                )
+                misfit = f"{declared}, which does not fit the space {leaf.space}"
+                raise InputError(f"action_spec declares {misfit}")
         shapes = {name: entry.shape for name, entry in self.observation.items()}
         sizes = {leaf.name: np.prod(leaf.space.shape or ()) for leaf in self.observation_leaves}
         for name, shape in (shapes | ({} if self.mask_source else self.mask_shapes)).items():
@@ -339,10 +322,8 @@ def _stacked(leaf: Leaf, column: Any, dtype: Any) -> np.ndarray:
     else:
         if array.shape[1:] == shape:
             return array
-        wrong, sides = (
-            array.shape[1:],
-            [[side for side in each if side != 1] for each in (array.shape[1:], shape)],
-        )
+        wrong = array.shape[1:]
+        sides = [[side for side in each if side != 1] for each in (wrong, shape)]
         if math.prod(wrong) == math.prod(shape) and (sides[0] == sides[1] or min(map(len, sides)) == 1):
             return array.reshape(len(array), *shape)
     raise BadOutput(f"observation {leaf.name!r} is declared with the shape {shape}, but has {wrong}")

@@ -102,15 +102,9 @@ def _open_plain(config: Config, count: int, pictures: bool, hosts: Hosts | None)
     # An agent that was trained on a cluster may name more workers than are of use here.
     wanted = config.env.workers if hosts else min(config.env.workers, os.cpu_count() or 1)
     workers = count if config.launch.isolated else wanted
+    options: dict[str, Any] = {"max_restarts": config.env.max_restarts, "signals": config.signals}
     if not workers:
-        return EnvList(make, count, max_restarts=config.env.max_restarts, signals=config.signals)
-    return WorkerBatch(
-        make,
-        count,
-        read_interface(config),
-        workers=workers,
-        max_restarts=config.env.max_restarts,
-        signals=config.signals,
-        timeout=config.env.timeout_seconds,
-        hosts=hosts or Hosts(config.registry.plugin_files),
-    )
+        return EnvList(make, count, **options)
+    interface, hosts = read_interface(config), hosts or Hosts(config.registry.plugin_files)
+    options |= {"workers": workers, "timeout": config.env.timeout_seconds, "hosts": hosts}
+    return WorkerBatch(make, count, interface, **options)

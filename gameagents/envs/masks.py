@@ -45,9 +45,7 @@ def infer_action(env: Any, observation_space: Any, action_space: Any) -> tuple[A
     # A mask that is just long enough for the other heads leaves the switches free.
     if has_switches and _first_mask(env, source).size != choices * getattr(env, "num_envs", 1):
         heads = _heads(action_space, split_switches=True)
-    masked = {
-        name: replace(h, mask=f"mask/{name}") for name, h in heads.items() if isinstance(h, Categorical)
-    }
+    masked = {n: replace(h, mask=f"mask/{n}") for n, h in heads.items() if isinstance(h, Categorical)}
     return ActionSpec(heads | masked), source
 
 

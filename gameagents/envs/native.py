@@ -87,9 +87,8 @@ class LockstepBatch(_VectorBatch):
         return take(self._current, games)
 
     def step(self, games: np.ndarray, actions: Arrays) -> Outcome:
-        observations, reward, terminated, truncated, info = self.env.step(
-            self.interface.action_batch(actions)
-        )
+        played = self.interface.action_batch(actions)
+        observations, reward, terminated, truncated, info = self.env.step(played)
         self._current = self._encode(observations, info)
         flags = np.array(terminated, bool), np.array(truncated, bool), self._resetting
         signals = read_signals(info, self._signals, self.size)

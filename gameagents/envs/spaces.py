@@ -89,10 +89,8 @@ def space_from_json(fields: dict[str, Any]) -> spaces.Space:
         case "Tuple":
             return spaces.Tuple(map(space_from_json, fields["spaces"]))
         case "Box":
-            low, high = (
-                np.broadcast_to(np.array(fields[end], fields["dtype"]), fields["shape"]).copy()
-                for end in ("low", "high")
-            )
+            ends = (np.array(fields[end], fields["dtype"]) for end in ("low", "high"))
+            low, high = (np.broadcast_to(end, fields["shape"]).copy() for end in ends)
             return spaces.Box(low, high, dtype=fields["dtype"])
         case "Discrete":
             return spaces.Discrete(fields["n"], start=fields["start"], dtype=fields["dtype"])
@@ -101,9 +99,8 @@ def space_from_json(fields: dict[str, Any]) -> spaces.Space:
         case "MultiBinary":
             return spaces.MultiBinary(fields["shape"])
         case "Text":
-            return spaces.Text(
-                fields["max_length"], min_length=fields["min_length"], charset=fields["characters"]
-            )
+            lengths = {key: fields[key] for key in ("min_length", "max_length")}
+            return spaces.Text(**lengths, charset=fields["characters"])
     raise ValueError(f"unknown kind of space {fields['kind']!r}")
 
 

@@ -96,12 +96,8 @@ class Stepper:
 
     def set_state(self, state: State | None, steps: int) -> None:
         """If the episodes cannot go on, new ones start, seeded by `steps`."""
-        if (
-            state is not None
-            and state["games"] is not None
-            and len(state["scores"]) == self.batch.size
-            and self.batch.set_state(state["games"])
-        ):
+        games = state["games"] if state and len(state["scores"]) == self.batch.size else None
+        if state and games is not None and self.batch.set_state(games):
             self.observation = state["observation"]
             self._scores, self._lengths = state["scores"], state["lengths"]
             self.signal_sums.set_state(state.get("signals", self.signal_sums.get_state()))

@@ -38,10 +38,8 @@ class Versus(BatchWrapper):
 
     def reset(self, games: np.ndarray, seeds: Seeds = None) -> Arrays:
         self._side[games] = 1 - self._side[games] if seeds is None else np.array(seeds) % 2
-        outcome, observation = (
-            Outcome.empty(self.interface, len(games)),
-            blank_observations(self.interface, len(games)),
-        )
+        outcome = Outcome.empty(self.interface, len(games))
+        observation = blank_observations(self.interface, len(games))
         rows = np.arange(len(games))
         while len(rows):  # again after a crash, of which `RestartBudget` allows only a few
             start = Outcome.empty(self.interface, len(rows))
@@ -90,9 +88,8 @@ class Versus(BatchWrapper):
         return to_move != self._side[games]
 
     def _answer(self, games: np.ndarray, outcome: Outcome) -> Outcome:
-        while len(
-            rows := np.flatnonzero(~outcome.ended & self._is_opponents_turn(games, outcome.observation))
-        ):
+        while (waits := ~outcome.ended & self._is_opponents_turn(games, outcome.observation)).any():
+            rows = np.flatnonzero(waits)
             reply = self._move(games[rows], self.opponent.act(games[rows], take(outcome.observation, rows)))
             outcome.put(rows, reply._replace(reward=outcome.reward[rows] - reply.reward, signals={}))
         return outcome

@@ -57,12 +57,11 @@ class WorkerBatch(Batch):
                 own = games[rows]
                 if seeds is None and self._orphaned[own].any():
                     self._last_seeds[own] = [
-                        derive_seed(int(seed), "restart") for seed in self._last_seeds[own]
+                        derive_seed(s, "restart") for s in self._last_seeds[own].tolist()
                     ]
                 seeded = seeds is not None or self._orphaned[own].any()
-                worker.host.send(
-                    "reset", own - worker.games[0], self._last_seeds[own].tolist() if seeded else None
-                )
+                own_seeds = self._last_seeds[own].tolist() if seeded else None
+                worker.host.send("reset", own - worker.games[0], own_seeds)
             lost = []
             for worker, rows in pending:
                 if (result := self._receive(worker)) is None:
@@ -112,10 +111,7 @@ class WorkerBatch(Batch):
 
     def _shares(self, games: np.ndarray) -> list[tuple[_Worker, np.ndarray]]:
         """Each worker that has some of `games`, with their rows."""
-        shares = [
-            (worker, np.flatnonzero((games >= worker.games[0]) & (games <= worker.games[-1])))
-            for worker in self._workers
-        ]
+        shares = [(w, np.flatnonzero((games >= w.games[0]) & (games <= w.games[-1]))) for w in self._workers]
         return [(worker, rows) for worker, rows in shares if len(rows)]
 
     def _receive(self, worker: _Worker) -> Any:

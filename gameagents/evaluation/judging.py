@@ -27,6 +27,7 @@ from gameagents.storage.checkpoints import sha256_of
 from gameagents.storage.replay_file import SUFFIX, Replay, find_replays
 
 _WORST_MOMENTS = 10
+_MEANS = ("agreement", "log_likelihood", "distance")
 _REAL_TOLERANCE = 1e-4
 _ROUNDING = 1e-5  # of a log-probability, between batches of different sizes
 
@@ -95,9 +96,7 @@ class _Totals:
         self._sha256 = sha256_of(agent.weights())
         self._learner = agent.config.settings(agent.config.inner_learner.name)
         self._sums: dict[str, float] = defaultdict(float)
-        self._heads: dict[str, dict[str, float]] = {
-            name: defaultdict(float) for name in agent.interface.action.heads
-        }
+        self._heads: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._counts: Counter[str] = Counter()
         self._backends: set[str] = set()
         self._worst: list[tuple[float, int, dict[str, Any]]] = []
@@ -117,9 +116,8 @@ class _Totals:
         self._counts["replays"] += 1
         self._backends |= {str(header.backend)} if header.backend else set()
         if values and "discount" in self._learner:
-            continues = header.ending == "stopped" or (
-                header.ending == "truncated" and self._learner.get("bootstrap_time_limits", True)
-            )
+            bootstraps = self._learner.get("bootstrap_time_limits", True)
+            continues = header.ending == "stopped" or (header.ending == "truncated" and bootstraps)
             realised = follower.final_value(adapted.final_observation) if continues else 0.0
             clip = self._learner.get("reward_clip") or math.inf
             discount = rate_at(self._learner["discount"], 1.0)
@@ -131,10 +129,9 @@ class _Totals:
     def result(self, paired: Paired | None, unpaired: dict[str, int]) -> ReplayEvaluation:
         counts, sums = self._counts, self._sums
         per_head = {
-            name: {"steps": int(head["steps"])}
-            | {
-                key: _mean(head.get(key), head["steps"])
-                for key in ("agreement", "log_likelihood", "distance")
+            name: {
+                "steps": int(head["steps"]),
+                **{key: _mean(head.get(key), head["steps"]) for key in _MEANS},
             }
             for name, head in self._heads.items()
         }
@@ -192,9 +189,8 @@ class _Totals:
 def _compare(head: Head, recorded: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Whether they are the same, and for points and reals how far apart."""
     if isinstance(head, Point):
-        return recorded == chosen, np.hypot(
-            *np.subtract(divmod(recorded, head.width), divmod(chosen, head.width))
-        )
+        offset = np.subtract(divmod(recorded, head.width), divmod(chosen, head.width))
+        return recorded == chosen, np.hypot(*offset)
     if isinstance(head, Real):
         chosen = np.clip(chosen, head.low, head.high)
         same = np.isclose(recorded, chosen, _REAL_TOLERANCE, _REAL_TOLERANCE).all(1)

@@ -83,6 +83,5 @@ def open_match(
     ):
         check_fit(agent, batch.interface, config.game.name)
         games = batch if config.env.max_episode_steps else EpisodeGuard(batch, MAX_EPISODE_STEPS)
-        yield Match(
-            agent, config, greedy, games, agent.player(batch.size, greedy), opponent, next(iter(noted), None)
-        )
+        player = agent.player(batch.size, greedy)
+        yield Match(agent, config, greedy, games, player, opponent, next(iter(noted), None))

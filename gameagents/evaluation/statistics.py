@@ -28,13 +28,9 @@ def bootstrap_interval(
     Runs are drawn first and then episodes within them, so that it reflects the luck of seeds too.
     """
     generator, (runs, episodes) = np.random.default_rng(0), scores.shape
-    estimates = [
-        statistic(
-            scores[
-                generator.integers(runs, size=(runs, 1)), generator.integers(episodes, size=(runs, episodes))
-            ].ravel()
-        )
-        for _ in range(draws)
-    ]
+    estimates = []
+    for _ in range(draws):
+        rows = generator.integers(runs, size=(runs, 1))
+        estimates.append(statistic(scores[rows, generator.integers(episodes, size=(runs, episodes))].ravel()))
     low, high = np.quantile(estimates, [0.025, 0.975])
     return float(low), float(high)

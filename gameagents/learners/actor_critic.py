@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 import torch
@@ -81,11 +82,9 @@ class ActorCritic(Algorithm):
         self.extras = nn.ModuleDict({**self.extra_modules(), **critics}).to(self.agent.device).eval()
         # Other people's hooks expect tensors.
         self._packs_rollouts &= type(self).__module__.startswith(__package__)
-        self._optimizers = {
-            prefix: Optimizer(group, self.optimizer, self.optimizer_options, self.max_grad_norm, section)
-            for prefix, group in self._weight_groups().items()
-            if group
-        }
+        make = partial(Optimizer, name=self.optimizer, options=self.optimizer_options, section=section)
+        groups = {prefix: group for prefix, group in self._weight_groups().items() if group}
+        self._optimizers = {key: make(own, max_grad_norm=self.max_grad_norm) for key, own in groups.items()}
         self._games = self.context.games()
         self._collector = Collector(self.agent, self._games, self._packs_rollouts, self._critics)
         # Where a game allows fewer environments than were asked for, the batch keeps its size.
@@ -199,9 +198,8 @@ class ActorCritic(Algorithm):
                 entropy = policy.entropy(actions)
             return {"entropy": entropy, "loss": loss.sub(entropy, alpha=weight)}
         first, others = policy.entropies(actions)
-        loss = loss.sub(first, alpha=weight).sub(
-            others, alpha=rate_at(self.argument_entropy_weight, self.progress)
-        )
+        others_weight = rate_at(self.argument_entropy_weight, self.progress)
+        loss = loss.sub(first, alpha=weight).sub(others, alpha=others_weight)
         return {"entropy": first + others, "argument_entropy": others, "loss": loss}
 
     def _all_reduced(self, means: Tensors, samples: Samples) -> Tensors:
@@ -229,11 +227,8 @@ class ActorCritic(Algorithm):
 
     def get_state(self) -> dict[str, Any]:
         optimizers = {f"{prefix}optimizer": item.get_state() for prefix, item in self._optimizers.items()}
-        return {
-            "collector": self._collector.get_state(),
-            "extra_modules": self.extras.state_dict(),
-            **optimizers,
-        }
+        extras = self.extras.state_dict()
+        return {"collector": self._collector.get_state(), "extra_modules": extras, **optimizers}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._collector.set_state(state["collector"])
@@ -250,13 +245,8 @@ class ActorCritic(Algorithm):
             next_value = next_value * ~rollout.truncated
         # A step that did not take place gets an error of 0, so those before it bootstrap from its state.
         reward = torch.where(rollout.valid, reward, rollout.value)
-        arguments = (
-            reward,
-            rollout.value,
-            next_value,
-            rollout.continues,
-            rate_at(self.discount, self.progress),
-        )
+        discount = rate_at(self.discount, self.progress)
+        arguments = reward, rollout.value, next_value, rollout.continues, discount
         if self.returns == "gae":
             return generalized_advantages(*arguments, self.gae_lambda)
         return n_step_advantages(*arguments, self.n_steps or len(reward))
@@ -265,9 +255,8 @@ class ActorCritic(Algorithm):
         """The rollout with the columns "log_prob", "advantage", "value" and "target", and any extra ones."""
         advantage, head = self.advantages(rollout), self.network.value_head
         returns = advantage + rollout.value
-        all_advantages, all_values, all_returns = self._all_reduce.joined(
-            *map(rollout.valid_only, (advantage, rollout.value, returns))
-        )
+        own = map(rollout.valid_only, (advantage, rollout.value, returns))
+        all_advantages, all_values, all_returns = self._all_reduce.joined(*own)
         self.record({"explained_variance": explained_variance(all_values, all_returns)})
         if self.normalize_returns and head.out.weight.requires_grad:
             head.adapt(all_returns)
@@ -290,18 +279,15 @@ class ActorCritic(Algorithm):
             value, later = rollout.extra_values[name].unbind(2)
             advantage = self.advantages(replace(rollout, reward=rewards[name], value=value, next_value=later))
             head.adapt(*self._all_reduce.joined(rollout.valid_only(advantage + value)))
-            columns[f"{name}_advantage"], columns[f"{name}_target"] = (
-                advantage,
-                head.from_returns(advantage + value),
-            )
+            columns[f"{name}_advantage"] = advantage
+            columns[f"{name}_target"] = head.from_returns(advantage + value)
         return columns
 
     def _refuse_rollouts_too_large(self, section: str) -> None:
         """Inputs are held twice as they are stacked. Packed ones are reckoned from the first step's."""
         agent, games = self.agent, self._games
-        inputs, _ = agent.perceive(
-            agent.tensors(games.observation), agent.blank_memory(games.batch.size), pack=self._packs_rollouts
-        )
+        memory = agent.blank_memory(games.batch.size)
+        inputs, _ = agent.perceive(agent.tensors(games.observation), memory, pack=self._packs_rollouts)
         steps, available = self._length * games.batch.size, machine_bytes()
         needed = 2 * self._length * sum(tensor.nbytes for tensor in inputs.values())
         if needed > available:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gameagents.agents.policy_agent import CORE, PolicyAgent
+from gameagents.envs.batch import take
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.demonstrations import Demonstration, Demonstrations
 from gameagents.learners.optimization import Optimizer, finite_means
@@ -51,9 +52,8 @@ class BehaviourCloning(Algorithm):
         order = torch.randperm(len(self._replays)).tolist()
         held = min(math.ceil(self.held_out * len(order)), len(order) - 1)
         self._held_out, self._training = order[:held], order[held:]
-        self._optimizer = Optimizer(
-            self._network.parameters(), self.optimizer, self.optimizer_options, self.max_grad_norm, "bc"
-        )
+        weights = self._network.parameters()
+        self._optimizer = Optimizer(weights, self.optimizer, self.optimizer_options, self.max_grad_norm, "bc")
         self._unread: list[int] = []
         self._epochs = self._epochs_without_gain = 0
         self._best_likelihood, self._best_weights = -math.inf, self._agent.weights()
@@ -83,11 +83,8 @@ class BehaviourCloning(Algorithm):
         return Advance(steps, (), {**metrics, "learning_rate": rate}, finished)
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            "names": self._replays.names,
-            "optimizer": self._optimizer.get_state(),
-            **{name: getattr(self, f"_{name}") for name in _SAVED},
-        }
+        own = {name: getattr(self, f"_{name}") for name in _SAVED}
+        return {"names": self._replays.names, "optimizer": self._optimizer.get_state(), **own}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._replays.check_unchanged(state["names"])
@@ -99,9 +96,8 @@ class BehaviourCloning(Algorithm):
         """The sums of the log-likelihood and of the critic's loss."""
         policy, value, *_ = self._network(batch.inputs, batch.first_state, batch.starts)
         log_likelihood = torch.where(batch.columns["weight"] > 0, policy.log_prob(batch.actions), 0.0)
-        error = (value - self._network.value_head.from_returns(batch.columns["return"])) * batch.columns[
-            "present"
-        ]
+        target = self._network.value_head.from_returns(batch.columns["return"])
+        error = (value - target) * batch.columns["present"]
         return torch.stack([log_likelihood.sum(), error.square().sum() / 2])
 
     @torch.no_grad()
@@ -115,9 +111,8 @@ class BehaviourCloning(Algorithm):
                 total += float(self._totals(batch)[0])
             count += float(samples.columns["weight"].sum())
         likelihood = total / max(count, 1)
-        self._epochs_without_gain = (
-            0 if likelihood > self._best_likelihood + _LEAST_GAIN else self._epochs_without_gain + 1
-        )
+        has_gained = likelihood > self._best_likelihood + _LEAST_GAIN
+        self._epochs_without_gain = 0 if has_gained else self._epochs_without_gain + 1
         if likelihood > self._best_likelihood:
             self._best_likelihood = likelihood
             self._best_weights = {name: array.copy() for name, array in self._agent.weights().items()}
@@ -134,15 +129,11 @@ class BehaviourCloning(Algorithm):
         if not self._network.state_size:
             return Samples(inputs, actions, columns), steps
         # The episodes, end to end, are cut into sequences that start from the states seen in reading.
-        places = torch.arange(
-            math.ceil(steps / self.sequence_steps) * self.sequence_steps, device=self._agent.device
-        )
+        places = torch.arange(steps + -steps % self.sequence_steps, device=self._agent.device)
         places = places.view(-1, self.sequence_steps).T
         rows, real = places.flatten().clamp(max=steps - 1), places.flatten() < steps
         states = columns.pop(CORE)[places[0]]
-        inputs, actions, columns = (
-            {key: value[rows] for key, value in group.items()} for group in (inputs, actions, columns)
-        )
+        inputs, actions, columns = (take(group, rows) for group in (inputs, actions, columns))
         columns |= {key: columns[key] * real for key in ("weight", "present")}
         return Samples(inputs, actions, columns, columns.pop("start").view_as(places), states), steps
 
@@ -151,17 +142,15 @@ class BehaviourCloning(Algorithm):
         actions = agent.tensors(steps.actions)
         inputs = _concatenated(list(self._inputs(agent.tensors(steps.observation), actions, learn)))
         count = len(steps.reward)
-        columns = agent.tensors(
-            {"weight": 1.0 - steps.skipped, "present": np.ones(count, bool), "start": np.arange(count) == 0}
-        )
+        flags = {"present": np.ones(count, bool), "start": np.arange(count) == 0}
+        columns = agent.tensors({"weight": 1.0 - steps.skipped, **flags})
         reward = torch.tensor(steps.reward, dtype=torch.float32, device=agent.device)[:, None]
         blank, continues = torch.zeros_like(reward), torch.ones_like(reward, dtype=torch.bool)
         next_value = blank.clone()
         if episode.ending != "terminated":
             next_value[-1] = agent.forward_step(agent.tensors(episode.final_observation), self._memory).value
-        columns["return"] = generalized_advantages(reward, blank, next_value, continues, self.discount, 1.0)[
-            :, 0
-        ]
+        returns = generalized_advantages(reward, blank, next_value, continues, self.discount, 1.0)
+        columns["return"] = returns[:, 0]
         if CORE in self._memory:
             columns[CORE] = inputs.pop(_STATE)
         return [inputs, actions, columns]
@@ -174,16 +163,14 @@ class BehaviourCloning(Algorithm):
             yield agent.perceive(observation, {}, learn)[0]
             return
         for time in range(len(next(iter(observation.values())))):
-            seen, played = (
-                {k: v[time : time + 1] for k, v in group.items()} for group in (observation, actions)
-            )
+            seen, played = (take(group, slice(time, time + 1)) for group in (observation, actions))
             output = agent.forward_step(seen, self._memory, learn)
             yield output.inputs | ({_STATE: self._memory[CORE]} if CORE in self._memory else {})
             self._memory = agent.after(output.memory, played)
 
 
 _STATE = "/state"  # no entry's name starts with a slash
-_SAVED = (
+_SAVED = [
     "held_out",
     "training",
     "unread",
@@ -191,7 +178,7 @@ _SAVED = (
     "epochs_without_gain",
     "best_likelihood",
     "best_weights",
-)
+]
 
 
 def _concatenated(pieces: Sequence[Tensors]) -> Tensors:

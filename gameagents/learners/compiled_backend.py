@@ -51,21 +51,15 @@ class _Stack:
     def __init__(self, trunk: nn.Module, heads: list[nn.Module], first_output: int) -> None:
         hidden = _linear_layers(trunk)
         layers = [*hidden, *(layer for head in heads for layer in _linear_layers(head))]
-        self._table = np.array(
-            [
-                (each.weight.storage_offset(), each.bias.storage_offset(), *each.weight.shape[::-1])
-                for each in layers
-            ]
-        )
-        self._weights, self._gradient = (
-            torch.empty(0).set_(tensor.untyped_storage()).numpy()
-            for tensor in (hidden[0].weight, hidden[0].weight.grad)
-            if tensor is not None
-        )
+        pairs = [(layer.weight, layer.bias) for layer in layers]
+        self._table = np.array([(w.storage_offset(), b.storage_offset(), *w.shape[::-1]) for w, b in pairs])
+        first: Any = hidden[0].weight
+        flat = (torch.empty(0).set_(tensor.untyped_storage()) for tensor in (first, first.grad))
+        self._weights, self._gradient = (tensor.numpy() for tensor in flat)
         self.size = len(self._weights)
         self._transposed = torch.zeros(len(self._weights)).numpy()
         self._relu = any(isinstance(layer, nn.ReLU) for layer in trunk.modules())
-        self._first_output = first_output
+        self._at = first_output
         self._width = max(layer.out_features for layer in hidden)
         self._hidden = np.zeros((len(hidden), 0), np.float32)
 
@@ -77,12 +71,12 @@ class _Stack:
         if self._hidden.shape[1] < (room := (len(x) + kernels.TILE_ROWS) * self._width):
             self._hidden = torch.zeros(len(self._hidden), room).numpy()  # torch aligns to cache lines
         kernels.forward(
-            self._weights, self._transposed, self._table, self._relu, x, self._hidden, out, self._first_output
+            self._weights, self._transposed, self._table, self._relu, x, self._hidden, out, self._at
         )
 
     def backward(self, x: np.ndarray, slope: np.ndarray) -> None:
         kernels.backward(
-            self._weights, self._gradient, self._table, self._relu, x, self._hidden, slope, self._first_output
+            self._weights, self._gradient, self._table, self._relu, x, self._hidden, slope, self._at
         )
 
 
@@ -123,13 +117,11 @@ class CompiledBackend(Collector):
         """As `ActorCritic.backward`, for PPO."""
         self._refresh()
         x, masks = samples.inputs[_INPUT].numpy(), samples.inputs[_MASK].numpy()
-        columns: Any = tuple(
-            samples.columns[name].numpy() for name in ("log_prob", "advantage", "target", "weight")
-        )
+        names = "log_prob", "advantage", "target", "weight"
+        columns: Any = tuple(samples.columns[name].numpy() for name in names)
         rates = float(clip), float(value_weight), float(entropy_weight)
-        slope, means = kernels.ppo_slope(
-            self._forward(x), masks, samples.actions[self._head].numpy(), columns, *rates
-        )
+        choices = samples.actions[self._head].numpy()
+        slope, means = kernels.ppo_slope(self._forward(x), masks, choices, columns, *rates)
         self._each_stack(len(x), lambda stack: stack.backward(x, slope))
         return dict(zip(kernels.MEASURES, torch.from_numpy(means).unbind(), strict=True))
 

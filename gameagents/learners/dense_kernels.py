@@ -15,6 +15,7 @@ from numba.core import cgutils
 
 from gameagents.compiling import cached_kernel, data_pointers
 
+Array = np.ndarray
 # As large a tile as the vector registers hold. The results do not depend on it.
 TILE_ROWS, TILE_COLUMNS = 8 if binding.get_host_cpu_features().get("avx512f") else 4, 32
 MEASURES = ("policy_loss", "clip_fraction", "value_loss", "entropy", "loss", "kl")
@@ -30,17 +31,15 @@ _LANES = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
 
 
 def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any) -> Any:
-    return builder.bitcast(
-        builder.gep(data, [builder.add(start, builder.mul(index, step))]), _LANES.as_pointer()
-    )
+    address = builder.gep(data, [builder.add(start, builder.mul(index, step))])
+    return builder.bitcast(address, _LANES.as_pointer())
 
 
 def _accumulate(builder: Any, total: Any, factor: Any, lanes: Any) -> None:
     """*total += factor * lanes."""
     first = builder.insert_element(ir.Constant(_LANES, None), factor, ir.IntType(32)(0))
-    everywhere = builder.shuffle_vector(
-        first, first, ir.Constant(ir.VectorType(ir.IntType(32), TILE_COLUMNS), None)
-    )
+    zeros = ir.Constant(ir.VectorType(ir.IntType(32), TILE_COLUMNS), None)
+    everywhere = builder.shuffle_vector(first, first, zeros)
     product = builder.fmul(everywhere, lanes, flags=["contract"])
     builder.store(builder.fadd(builder.load(total, align=4), product, flags=["contract"]), total, align=4)
 
@@ -80,14 +79,13 @@ def _add_tile(
         for target, total in zip(targets, sums, strict=True):
             builder.store(builder.load(total), target, align=4)
 
-    return numba.void(
-        c, numba.int64, a, numba.int64, a_steps, b, numba.int64, numba.int64, numba.int64
-    ), generate
+    index = numba.int64
+    return numba.void(c, index, a, index, a_steps, b, index, index, index), generate
 
 
 @_compiled
 def _add_product(
-    c: np.ndarray, a: np.ndarray, a_steps: tuple[int, int], b: np.ndarray, rows: int, width: int, depth: int
+    c: Array, a: Array, a_steps: tuple[int, int], b: Array, rows: int, width: int, depth: int
 ) -> None:
     """c [rows, width] += a [rows, depth] @ b [depth, width]. `a_steps` are the strides of a."""
     for column in range(0, width, TILE_COLUMNS):
@@ -96,7 +94,7 @@ def _add_product(
 
 
 @_compiled
-def _nonzero(row: np.ndarray, places: np.ndarray) -> int:
+def _nonzero(row: Array, places: Array) -> int:
     count = 0
     for index in range(len(row)):
         places[np.uint64(count)] = index
@@ -105,7 +103,7 @@ def _nonzero(row: np.ndarray, places: np.ndarray) -> int:
 
 
 @_compiled
-def _activate(values: np.ndarray, relu: bool) -> None:
+def _activate(values: Array, relu: bool) -> None:
     if relu:
         for index in range(len(values)):
             values[index] = _F(0) if values[index] < 0 else values[index]
@@ -120,27 +118,26 @@ def _activate(values: np.ndarray, relu: bool) -> None:
 
 
 @_compiled
-def transpose(weights: np.ndarray, transposed: np.ndarray, layers: np.ndarray) -> None:
+def transpose(weights: Array, transposed: Array, layers: Array) -> None:
     """torch keeps [output, input]; the forward pass wants [input, output]."""
     for at, _, inputs, outputs in layers:
         for first in range(0, outputs, 16):
             for column in range(inputs):
                 for row in range(first, min(first + 16, outputs)):
-                    transposed[np.uint64(at + column * outputs + row)] = weights[
-                        np.uint64(at + row * inputs + column)
-                    ]
+                    source = np.uint64(at + row * inputs + column)
+                    transposed[np.uint64(at + column * outputs + row)] = weights[source]
 
 
 @_compiled
 def forward(
-    weights: np.ndarray,
-    transposed: np.ndarray,
-    layers: np.ndarray,
+    weights: Array,
+    transposed: Array,
+    layers: Array,
     relu: bool,
-    x: np.ndarray,
-    hidden: np.ndarray,
-    out: np.ndarray,
-    first_output: int,
+    x: Array,
+    hidden: Array,
+    out: Array,
+    out_at: int,
 ) -> None:
     """Fill `hidden` [layer, padded rows * size] and the heads' columns of `out`. Zeros in `x` are skipped."""
     rows, depth, places = len(x), len(hidden), np.empty(x.shape[1] + 1, np.int64)
@@ -153,51 +150,41 @@ def forward(
             for row in range(count):
                 _add_scaled(block, row * outputs, weights, bias, outputs, _F(1))
                 for place in places[: _nonzero(x[first + row], places) if layer == 0 else 0]:
-                    _add_scaled(
-                        block, row * outputs, transposed, at + place * outputs, outputs, x[first + row, place]
-                    )
+                    value = x[first + row, place]
+                    _add_scaled(block, row * outputs, transposed, at + place * outputs, outputs, value)
             if layer:
-                _add_product(
-                    block,
-                    hidden[layer - 1, first * inputs :],
-                    (inputs, 1),
-                    transposed[at:],
-                    count,
-                    outputs,
-                    inputs,
-                )
+                below = hidden[layer - 1, first * inputs :]
+                _add_product(block, below, (inputs, 1), transposed[at:], count, outputs, inputs)
             _activate(block, relu)
-        last, column = hidden[depth - 1], first_output
+        last, column = hidden[depth - 1], out_at
         for at, bias, inputs, outputs in layers[depth:]:
             for row in range(first, first + count):
                 for output in range(outputs):
                     total = weights[bias + output]
                     for index in range(inputs):
-                        total += (
-                            weights[np.uint64(at + output * inputs + index)]
-                            * last[np.uint64(row * inputs + index)]
-                        )
+                        weight = weights[np.uint64(at + output * inputs + index)]
+                        total += weight * last[np.uint64(row * inputs + index)]
                     out[row, column + output] = total
             column += outputs
 
 
 @_compiled
 def backward(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    layers: np.ndarray,
+    weights: Array,
+    gradient: Array,
+    layers: Array,
     relu: bool,
-    x: np.ndarray,
-    hidden: np.ndarray,
-    slope: np.ndarray,
-    first_output: int,
+    x: Array,
+    hidden: Array,
+    slope: Array,
+    out_at: int,
 ) -> None:
     """Add to `gradient`, given the loss's `slope` in each output of the latest `forward`."""
     rows, depth, places = len(x), len(hidden), np.empty(x.shape[1] + 1, np.int64)
     delta, earlier = np.zeros((2, _BLOCK_ROWS * layers[:depth, 3].max()), _F)
     first_layer = np.zeros(layers[0, 2] * layers[0, 3], _F)
     for first in range(0, rows, _BLOCK_ROWS):
-        count, column = min(_BLOCK_ROWS, rows - first), first_output
+        count, column = min(_BLOCK_ROWS, rows - first), out_at
         delta[:] = 0
         for at, bias, inputs, outputs in layers[depth:]:
             last = hidden[depth - 1]
@@ -216,32 +203,23 @@ def backward(
             for row in range(count):
                 _add_scaled(gradient, bias, delta, row * outputs, outputs, _F(1))
                 for place in places[: _nonzero(x[first + row], places) if layer == 0 else 0]:
-                    _add_scaled(
-                        first_layer, place * outputs, delta, row * outputs, outputs, x[first + row, place]
-                    )
+                    value = x[first + row, place]
+                    _add_scaled(first_layer, place * outputs, delta, row * outputs, outputs, value)
             if layer:
-                _add_product(
-                    gradient[at:],
-                    delta,
-                    (1, outputs),
-                    hidden[layer - 1, first * inputs :],
-                    outputs,
-                    inputs,
-                    count,
-                )
+                below = hidden[layer - 1, first * inputs :]
+                _add_product(gradient[at:], delta, (1, outputs), below, outputs, inputs, count)
                 earlier[:] = 0
                 _add_product(earlier, delta, (outputs, 1), weights[at:], count, inputs, outputs)
                 delta, earlier = earlier, delta
     at, _, inputs, outputs = layers[0]
     for output in range(outputs):
         for place in range(inputs):
-            gradient[np.uint64(at + output * inputs + place)] += first_layer[
-                np.uint64(place * outputs + output)
-            ]
+            source = np.uint64(place * outputs + output)
+            gradient[np.uint64(at + output * inputs + place)] += first_layer[source]
 
 
 @_compiled
-def _softmax(out: np.ndarray, masks: np.ndarray, row: int, probs: np.ndarray) -> float:
+def _softmax(out: Array, masks: Array, row: int, probs: Array) -> float:
     """Fill `probs`, and give what to subtract from a legal logit for its log-probability."""
     highest, total = _F(-np.inf), _F(0)
     for choice in range(len(probs)):
@@ -255,13 +233,10 @@ def _softmax(out: np.ndarray, masks: np.ndarray, row: int, probs: np.ndarray) ->
 
 
 @_compiled
-def sample(out: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def sample(out: Array, masks: Array, draws: Array) -> tuple[Array, Array]:
     """Give a legal choice for each row, and its log-probability. That is not finite if the mask is empty."""
-    choices, log_probs, probs = (
-        np.zeros(len(out), np.int64),
-        np.empty(len(out), _F),
-        np.empty(masks.shape[1], _F),
-    )
+    choices, log_probs = np.zeros(len(out), np.int64), np.empty(len(out), _F)
+    probs = np.empty(masks.shape[1], _F)
     for row in range(len(out)):
         normalizer, left = _softmax(out, masks, row, probs), draws[row]
         for choice in range(len(probs)):
@@ -273,14 +248,14 @@ def sample(out: np.ndarray, masks: np.ndarray, draws: np.ndarray) -> tuple[np.nd
 
 @_compiled
 def ppo_slope(
-    out: np.ndarray,
-    masks: np.ndarray,
-    choices: np.ndarray,
-    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    out: Array,
+    masks: Array,
+    choices: Array,
+    columns: tuple[Array, Array, Array, Array],
     clip: float,
     value_weight: float,
     entropy_weight: float,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, Array]:
     """Give the slope of the mean loss in `out`, which is logits and then the value, and the `MEASURES`."""
     old_log_prob, advantage, target, weight = columns
     size, count = masks.shape[1], max(weight.sum(), 1.0)
@@ -295,21 +270,14 @@ def ppo_slope(
         pull = -advantage[row] * ratio if capped == ratio and log_ratio <= 20 else 0.0
         for choice in range(size):
             spread = probs[choice] * (out[row, choice] - normalizer + entropy)
-            slope[row, choice] = share * (
-                pull * ((choice == choices[row]) - probs[choice]) + entropy_weight * spread
-            )
+            surprise = (choice == choices[row]) - probs[choice]
+            slope[row, choice] = share * (pull * surprise + entropy_weight * spread)
         error = out[row, size] - target[row]
         slope[row, size] = share * value_weight * error
         policy_loss, value_loss = -advantage[row] * capped, error * error / 2
         loss = policy_loss + value_weight * value_loss - entropy_weight * entropy
-        measures = (
-            policy_loss,
-            1.0 * (abs(ratio - 1) > clip),
-            value_loss,
-            entropy,
-            loss,
-            ratio - 1 - log_ratio,
-        )
+        is_clipped = 1.0 * (abs(ratio - 1) > clip)
+        measures = policy_loss, is_clipped, value_loss, entropy, loss, ratio - 1 - log_ratio
         for index in range(len(MEASURES)):
             means[index] += share * measures[index]
     return slope, means.astype(_F)

@@ -82,20 +82,13 @@ class DQN(Algorithm):
             )
         self.target = copy.deepcopy(self.network)
         self._noise = ParameterNoise(self.agent) if self.exploration == "parameter_noise" else None
-        self._optimizer = Optimizer(
-            self.network.parameters(), self.optimizer, self.optimizer_options, self.max_grad_norm, section
-        )
+        weights, options = self.network.parameters(), self.optimizer_options
+        self._optimizer = Optimizer(weights, self.optimizer, options, self.max_grad_norm, section)
         self._games = self.context.games()
         self._epsilon_greedy = EpsilonGreedy(self.agent, self._games, self.hold_steps)
-        self.collector = ReplayCollector(
-            self.agent,
-            self._games,
-            self.memory_steps,
-            self.kept_slots(),
-            self.discount,
-            self.reward_clip,
-            self.bootstrap_time_limits,
-        )
+        returns = self.discount, self.reward_clip, self.bootstrap_time_limits
+        size, kept = self.memory_steps, self.kept_slots()
+        self.collector = ReplayCollector(self.agent, self._games, size, kept, *returns)
         self.buffer = self.collector.buffer
         self.updates = self._steps = 0
         self._updates_due = 0.0
@@ -207,7 +200,6 @@ class DQN(Algorithm):
         return self.agent.tensors({"shares": weights / len(slots)})["shares"]
 
     def _move_target(self) -> None:
-        for old, new in zip(
-            self.target.state_dict().values(), self.network.state_dict().values(), strict=True
-        ):
+        olds, news = self.target.state_dict().values(), self.network.state_dict().values()
+        for old, new in zip(olds, news, strict=True):
             old.copy_(old.lerp(new, self.target_share) if old.is_floating_point() else new)

@@ -27,9 +27,8 @@ class EpsilonGreedy:
             going_on = np.flatnonzero(self._steps_left)
             put(actions, going_on, take(self._latest, going_on))
         chance = share / (share + (1 - share) * (1 + self._longest) / 2)
-        starting = np.flatnonzero(
-            (torch.rand(len(self._steps_left)).numpy() < chance) & (self._steps_left == 0)
-        )
+        draws = torch.rand(len(self._steps_left)).numpy()
+        starting = np.flatnonzero((draws < chance) & (self._steps_left == 0))
         if len(starting):
             masks = {key: observation[key][starting] for key in self._interface.mask_shapes}
             put(actions, starting, self._random.act(starting, masks))

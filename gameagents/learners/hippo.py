@@ -152,12 +152,8 @@ class HiPPO(PPO):
             settings["entropy_weight"] = self.manager_entropy_weight
         view = copy.copy(self._hierarchy)
         view.network = view.manager
-        return _ManagerPPO(
-            replace(self.context, agent=view),
-            **settings,
-            period_lambda=self.manager_gae_lambda,
-            mean_period=view.mean_period,
-        )
+        settings |= {"period_lambda": self.manager_gae_lambda, "mean_period": view.mean_period}
+        return _ManagerPPO(replace(self.context, agent=view), **settings)
 
     def _manager_optimizers(self) -> dict[str, Optimizer]:
         optimizers = {} if self._manager is None else self._manager._optimizers

@@ -126,9 +126,7 @@ def _find_blocks(network: nn.Module, trial: Callable[[], Tensor], max_size: int)
 
     With the graph cut at the layers, those are the weights that no gradient reaches.
     """
-    layers = [
-        layer for layer in network.modules() if isinstance(layer, Layer) and getattr(layer, "groups", 1) == 1
-    ]
+    layers = [m for m in network.modules() if isinstance(m, Layer) and getattr(m, "groups", 1) == 1]
     called, ends = set(), []
 
     def cut(layer: Layer, inputs: Tensor, output: Tensor) -> Tensor:
@@ -144,11 +142,8 @@ def _find_blocks(network: nn.Module, trial: Callable[[], Tensor], max_size: int)
     if total.requires_grad:
         slopes = torch.autograd.grad(total, weights, allow_unused=True)
         enclosed = {weight for weight, slope in zip(weights, slopes, strict=True) if slope is None}
-    return {
-        layer: _Block(layer, layer.bias in enclosed, max_size)
-        for layer in layers
-        if layer in called and layer.weight in enclosed
-    }
+    chosen = [layer for layer in layers if layer in called and layer.weight in enclosed]
+    return {layer: _Block(layer, layer.bias in enclosed, max_size) for layer in chosen}
 
 
 class KFAC:
@@ -156,20 +151,14 @@ class KFAC:
         """`trial` runs the network on any input, and gives a tensor that depends on all its outputs."""
         self._blocks = _find_blocks(network, trial, max_factor_size)
         covered = {weight for block in self._blocks.values() for weight in block.weights}
-        self._diagonals: dict[Any, Tensor] = {
-            weight: torch.zeros_like(weight)
-            for weight in network.parameters()
-            if weight.requires_grad and weight not in covered
-        }
+        others = [weight for weight in network.parameters() if weight.requires_grad and weight not in covered]
+        self._diagonals: dict[Any, Tensor] = {weight: torch.zeros_like(weight) for weight in others}
         self._samples = torch.zeros((), device=next(network.parameters()).device)
         self._calls: list[tuple[_Block, Tensor, Tensor]] = []
         factors = [factor for block in self._blocks.values() for factor in (block.inputs, block.outputs)]
         self._sums = [self._samples, *self._diagonals.values(), *(factor.total for factor in factors)]
         self._sums += [block.places for block in self._blocks.values()]
-        self.state = [
-            *self._sums,
-            *(tensor for factor in factors for tensor in (factor.values, factor.basis)),
-        ]
+        self.state = [*self._sums, *(part for factor in factors for part in (factor.values, factor.basis))]
         """All that changes. It changes in place."""
 
     @contextmanager

@@ -20,15 +20,10 @@ _FLOATS_A_LINE = 16
 _OPTIMIZERS: dict[str, Any] = {"soap": Soap} | {
     name.lower(): kind
     for name, kind in vars(torch.optim).items()
-    if isinstance(kind, type)
-    and issubclass(kind, torch.optim.Optimizer)
-    and name not in ("Optimizer", *_UNSUITABLE)
+    if torch.optim.Optimizer in getattr(kind, "__mro__", ())[1:] and name not in _UNSUITABLE
 }
-_DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
-    "adam": {"eps": 1e-5, "fused": True},
-    "adamw": {"eps": 1e-5, "fused": True},
-    "rmsprop": {"eps": 1e-5},
-}
+_FUSED = {"eps": 1e-5, "fused": True}
+_DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {"adam": _FUSED, "adamw": _FUSED, "rmsprop": {"eps": 1e-5}}
 
 
 class _TorchRule:
@@ -78,12 +73,7 @@ class _DefaultAdam:
             moments = {name: torch.zeros_like(self._weights) for name in ("exp_avg", "exp_avg_sq")}
             self.state = {"step": self._weights.new_zeros(()), **moments}
         mean, square, steps = ([self.state[name]] for name in ("exp_avg", "exp_avg_sq", "step"))
-        usual: dict[str, Any] = {
-            "beta1": 0.9,
-            "beta2": 0.999,
-            "weight_decay": 0.0,
-            **_DEFAULT_OPTIONS["adam"],
-        }
+        usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, **_FUSED}
         tensors: Any = [self._weights], [self._gradient], mean, square, [], steps
         adam(*tensors, lr=learning_rate, amsgrad=False, maximize=False, **usual)
 
@@ -112,10 +102,10 @@ class Optimizer:
         self._max_grad_norm = max_grad_norm
         self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self._weights = self._parameters[0].new_zeros(sum(_room(weight) for weight in self._parameters))
-        self._gradient = self._weights.grad = torch.zeros_like(self._weights)
-        for parameter, weight, gradient in zip(
-            self._parameters, self._views(self._weights), self._views(self._gradient), strict=True
-        ):
+        self.gradient = self._weights.grad = torch.zeros_like(self._weights)
+        """Of all the weights, flat. It may be changed in place."""
+        views = self._views(self._weights), self._views(self.gradient)
+        for parameter, weight, gradient in zip(self._parameters, *views, strict=True):
             parameter.data = weight.copy_(parameter.detach())
             parameter.grad = gradient
         self._rule: _TorchRule | _DefaultAdam | Soap
@@ -123,32 +113,26 @@ class Optimizer:
             if not isinstance(name, str):
                 self._rule = _OwnRule(kind(self._parameters, **options))
             elif kind is Soap:
-                self._rule = Soap(self._weights, self._gradient, self._matrices)
+                self._rule = Soap(self._weights, self.gradient, self._matrices)
             elif kind is torch.optim.Adam and not options:
-                self._rule = _DefaultAdam(self._weights, self._gradient)
+                self._rule = _DefaultAdam(self._weights, self.gradient)
             else:
-                self._rule = _TorchRule(
-                    kind([self._weights], **{**_DEFAULT_OPTIONS.get(name.lower(), {}), **options})
-                )
+                options = {**_DEFAULT_OPTIONS.get(name.lower(), {}), **options}
+                self._rule = _TorchRule(kind([self._weights], **options))
         except (ValueError, TypeError, RuntimeError, IndexError) as error:
             raise InputError(f"{section}.optimizer_options: {error}") from None
 
     def step(self, learning_rate: float) -> Tensor:
         """Apply and clear the gradients. Gives their norm before clipping."""
-        norm = self._gradient.dot(self._gradient).sqrt()
+        norm = self.gradient.dot(self.gradient).sqrt()
         if self._max_grad_norm is not None:
-            self._gradient.div_(norm.div(self._max_grad_norm).clamp_(min=1))
+            self.gradient.div_(norm.div(self._max_grad_norm).clamp_(min=1))
         self._rule.step(learning_rate)
         self.discard_gradients()
         return norm
 
     def discard_gradients(self) -> None:
-        self._gradient.zero_()
-
-    @property
-    def gradient(self) -> Tensor:
-        """Of all the weights, flat. It may be changed in place."""
-        return self._gradient
+        self.gradient.zero_()
 
     def get_state(self) -> dict[str, Any]:
         """Moments are stored weight by weight, so that files do not depend on the order in memory."""
@@ -158,27 +142,19 @@ class Optimizer:
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._rule.load(
-            {
-                key: self._flattened(value) if isinstance(value, list) else value
-                for key, value in state.items()
-            }
-        )
+        moments = {key: self._flattened(value) for key, value in state.items() if isinstance(value, list)}
+        self._rule.load(state | moments)
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         starts = itertools.accumulate(map(_room, self._parameters), initial=0)
-        return [
-            flat.as_strided(weight.shape, weight.stride(), start)
-            for weight, start in zip(self._parameters, starts, strict=False)
-        ]
+        pairs = zip(self._parameters, starts, strict=False)
+        return [flat.as_strided(weight.shape, weight.stride(), start) for weight, start in pairs]
 
     def _matrices(self, flat: Tensor) -> list[Tensor]:
         """A row for each output, with the rest in the order of memory."""
         shapes = [(len(view), -1) if view.ndim else (1, 1) for view in self._parameters]
-        return [
-            view.as_strided((view.numel(),), (1,)).view(shape)
-            for view, shape in zip(self._views(flat), shapes, strict=True)
-        ]
+        pairs = zip(self._views(flat), shapes, strict=True)
+        return [view.as_strided((view.numel(),), (1,)).view(shape) for view, shape in pairs]
 
     def _flattened(self, parts: list[Tensor]) -> Tensor:
         flat = torch.zeros_like(self._weights)
@@ -189,9 +165,7 @@ class Optimizer:
 
 def _named_optimizer(name: str, options: Mapping[str, Any], section: str) -> Any:
     if name.lower() in map(str.lower, _UNSUITABLE):
-        raise InputError(
-            f"{section}.optimizer: {name} cannot work on weights that are kept in one flat tensor"
-        )
+        raise InputError(f"{section}.optimizer: {name} cannot work on weights kept in one flat tensor")
     if name.lower() not in _OPTIMIZERS:
         raise InputError(f"{section}.optimizer: {unknown_name('optimizer', name, _OPTIMIZERS)}")
     kind = _OPTIMIZERS[name.lower()]
@@ -208,9 +182,8 @@ def _room(weight: Tensor) -> int:
 
 def finite_means(measures: Mapping[str, list[Tensor]]) -> dict[str, float]:
     """Fetch the mean of each measure of an update, in one wait for the device."""
-    means = (
-        torch.stack([torch.stack(values).mean() for values in measures.values()]).tolist() if measures else []
-    )
+    each = [torch.stack(values).mean() for values in measures.values()]
+    means = torch.stack(each).tolist() if each else []
     if not all(map(math.isfinite, means)):
         raise NotFinite("the loss or its gradient is not finite")
     return dict(zip(measures, means, strict=True))

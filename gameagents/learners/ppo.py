@@ -59,10 +59,8 @@ class PPO(ActorCritic):
 
     def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
         log_ratio, clip = log_prob - columns["log_prob"], rate_at(self.clip, self.progress)
-        return {
-            "policy_loss": clipped_surrogate_loss(log_ratio, columns["advantage"], clip),
-            "clip_fraction": (log_ratio.detach().expm1().abs() > clip).float(),
-        }
+        loss = clipped_surrogate_loss(log_ratio, columns["advantage"], clip)
+        return {"policy_loss": loss, "clip_fraction": (log_ratio.detach().expm1().abs() > clip).float()}
 
     def critic_loss(self, value: Tensor, columns: Tensors) -> Tensor:
         return value_loss(value, columns["target"], columns["value"], self.value_clip)

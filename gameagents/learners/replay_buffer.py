@@ -127,11 +127,9 @@ class ReplayBuffer:
 
     def get_state(self) -> dict[str, Any]:
         used = slice(self.kept + min(self._written, self.size))
-        return {
-            "columns": [take(group, used) for group in self._columns()],
-            "priorities": self.priorities.weights[used],
-            **{name: getattr(self, f"_{name}") for name in _SAVED},
-        }
+        columns = [take(group, used) for group in self._columns()]
+        counts = {name: getattr(self, f"_{name}") for name in _SAVED}
+        return {"columns": columns, "priorities": self.priorities.weights[used], **counts}
 
     def set_state(self, state: dict[str, Any]) -> None:
         used = np.arange(len(state["priorities"]))

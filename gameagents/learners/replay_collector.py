@@ -37,9 +37,8 @@ class ReplayCollector:
     ) -> None:
         self._bootstraps = bootstrap_time_limits
         self._agent, self._games, self._reward_clip = agent, games, reward_clip or np.inf
-        self._images = [
-            key for key in agent.input_keys if isinstance(agent.interface.observation.get(key), Image)
-        ]
+        entries = agent.interface.observation
+        self._images = [key for key in agent.input_keys if isinstance(entries.get(key), Image)]
         self._frames = agent.blank_memory(games.batch.size)
         observation = self._stored(blank_observations(agent.interface, 1))
         actions = blank_actions(agent.interface.action, 1)
@@ -50,9 +49,8 @@ class ReplayCollector:
     def look(self) -> Tensors:
         """The network's inputs in the games. Call it once before each `play`."""
         frames = self._agent.wiped(self._frames, self._games.starts)
-        inputs, self._frames = self._agent.perceive(
-            self._agent.tensors(self._games.observation), frames, True
-        )
+        observation = self._agent.tensors(self._games.observation)
+        inputs, self._frames = self._agent.perceive(observation, frames, learn=True)
         return inputs
 
     def play(self, actions: Arrays) -> int:
@@ -70,9 +68,8 @@ class ReplayCollector:
         return int((~step.void).sum())
 
     def keep(self, episode: Demonstration) -> None:
-        steps = episode.steps._replace(
-            observation=self._stored(episode.steps.observation), reward=self._clipped(episode.steps.reward)
-        )
+        seen, reward = self._stored(episode.steps.observation), self._clipped(episode.steps.reward)
+        steps = episode.steps._replace(observation=seen, reward=reward)
         over = episode.ending == "terminated" or (episode.ending == "truncated" and not self._bootstraps)
         slots = self.buffer.keep(steps, self._stored(episode.final_observation), over)
         self.inputs(slots, learn=self._agent.adapts)  # so that pre-training has the standardiser's statistics
@@ -103,9 +100,7 @@ class ReplayCollector:
     def _stored(self, observation: Arrays) -> Arrays:
         read = {key: observation[key] for key in self._agent.input_keys}
         images = {key: read[key] for key in self._images}
-        return (
-            read | to_arrays(self._agent.preprocessor.shrink(self._agent.tensors(images))) if images else read
-        )
+        return read | to_arrays(self._agent.preprocessor.shrink(self._agent.tensors(images)))
 
     def _clipped(self, reward: np.ndarray) -> np.ndarray:
         return reward.clip(-self._reward_clip, self._reward_clip)
@@ -117,9 +112,7 @@ class ReplayCollector:
         if size is None:
             size = max(least, min(_USUAL_STEPS, _USUAL_BYTES // bytes_a_slot))
         if size < least:
-            raise InputError(
-                f"{setting} must be at least {least:,} for {games:,} games at once, not {size:,}"
-            )
+            raise InputError(f"{setting} must be at least {least:,} for {games:,} games, not {size:,}")
         needed, available = (kept + size) * bytes_a_slot, machine_bytes()
         if COPIES_WHEN_SAVING * needed > available:
             demonstrations = f" and {kept:,} of demonstrations" if kept else ""

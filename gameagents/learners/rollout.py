@@ -16,7 +16,6 @@ from gameagents.envs.signals import COST, add_signals
 from gameagents.envs.stepper import Step, Stepper
 from gameagents.learners.base import NotFinite
 from gameagents.models.heads import ValueHead
-from gameagents.policy.packed import Packed
 from gameagents.policy.policy import Tensors
 
 
@@ -138,9 +137,8 @@ class Collector:
     def _play(self) -> _Moment:
         agent, games = self._agent, self._games
         starts, final_value = games.starts, self._no_value
-        inputs, chosen, log_prob, value, memory = self._decide(
-            agent.tensors(games.observation), self._fresh_memory()
-        )
+        observation = agent.tensors(games.observation)
+        inputs, chosen, log_prob, value, memory = self._decide(observation, self._fresh_memory())
         memory = agent.after(memory, chosen)
         # Checked before the game is given an action that may be nonsense.
         if not math.isfinite(log_prob.sum().item()):
@@ -153,9 +151,8 @@ class Collector:
             remembered = {key: part[rows] for key, part in memory.items()}
             final_value[rows] = self._values(agent.forward_step(final, remembered))
         self._memory = memory
-        return _Moment(
-            starts, inputs, chosen, log_prob, value, final_value, step, games.timed_out, games.signals
-        )
+        ending = final_value, step, games.timed_out, games.signals
+        return _Moment(starts, inputs, chosen, log_prob, value, *ending)
 
     def get_state(self) -> dict[str, Any]:
         return {"memory": self._memory}
@@ -171,11 +168,11 @@ class Collector:
 
 def _stack(steps: Sequence[Tensors]) -> dict[str, Any]:
     columns: dict[str, Any] = {key: [step[key] for step in steps] for key in steps[0]}
-    return {key: (own[0] if isinstance(own[0], Packed) else torch).stack(own) for key, own in columns.items()}
+    return {key: (torch if isinstance(own[0], Tensor) else own[0]).stack(own) for key, own in columns.items()}
 
 
 def _rows_of(values: Any, rows: Tensor) -> Any:
-    return values[rows] if isinstance(values, Packed) else values.index_select(0, rows)
+    return values.index_select(0, rows) if isinstance(values, Tensor) else values[rows]
 
 
 @dataclass(frozen=True)
@@ -196,10 +193,8 @@ class Samples:
     def of(cls, rollout: Rollout, **columns: Tensor) -> "Samples":
         """All the steps of a rollout, with these further `columns` of [time, game, ...]."""
         columns = {**columns, "weight": rollout.valid.float()}
-        flat = (
-            {k: v.flatten(0, 1) for k, v in group.items()}
-            for group in (rollout.inputs, rollout.actions, columns)
-        )
+        groups = rollout.inputs, rollout.actions, columns
+        flat = ({key: tensor.flatten(0, 1) for key, tensor in group.items()} for group in groups)
         recurrent = rollout.first_state is not None
         return cls(*flat, rollout.starts if recurrent else None, rollout.first_state)  # type: ignore[call-arg,arg-type]
 
@@ -235,8 +230,6 @@ class Samples:
         return self._taken(self.columns["weight"].nonzero().squeeze(1)) if self.starts is None else self
 
     def _taken(self, rows: Tensor, starts: Tensor | None = None, state: Tensor | None = None) -> "Samples":
-        inputs, actions, columns = (
-            {key: _rows_of(tensor, rows) for key, tensor in group.items()}
-            for group in (self.inputs, self.actions, self.columns)
-        )
+        groups = self.inputs, self.actions, self.columns
+        inputs, actions, columns = ({key: _rows_of(own[key], rows) for key in own} for own in groups)
         return Samples(inputs, actions, columns, starts, state)

@@ -77,9 +77,7 @@ def _mapped(function: Callable[..., Tensor], *trees: Any) -> Any:
 
 def _joined(rollouts: list[Rollout], first_time: int = 0) -> Rollout:
     # Every valid episode starts within the result, so the recurrent state before it does not matter.
-    timed = [
-        {name: value for name, value in vars(rollout).items() if name not in ("first_state", "valid_places")}
-        for rollout in rollouts
-    ]
+    untimed = "first_state", "valid_places"
+    timed = [{name: part for name, part in vars(each).items() if name not in untimed} for each in rollouts]
     fields = _mapped(lambda first, *later: torch.cat([first[first_time:], *later]), *timed)
     return Rollout(**fields, first_state=rollouts[0].first_state, valid_places=_places(fields["valid"]))

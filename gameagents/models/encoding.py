@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gameagents.devices import constant
 from gameagents.specs import Entities, Entry, Feature, Image, Layers, Tokens
 
 
@@ -17,12 +18,6 @@ class FeatureEncoder(nn.Module):
     more are looked up in a table of `embedding_size` columns. With `blank_zero`, category 0 becomes
     all zeros, which suits layers that are mostly empty.
     """
-
-    scalar_columns: Tensor
-    scalar_factors: Tensor
-    is_logarithmic: Tensor
-    hot_columns: Tensor
-    hot_values: Tensor
 
     def __init__(
         self,
@@ -35,29 +30,20 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         scalars = {index: feature for index, feature in enumerate(features) if not feature.categorical}
         counts = {index: int(feature.scale) for index, feature in enumerate(features) if feature.categorical}
-        hot = [
-            (index, value)
-            for index, count in counts.items()
-            if count <= max_one_hot
-            for value in range(blank_zero and count > 1, count)
-        ]
+        few = {index: count for index, count in counts.items() if count <= max_one_hot}
+        hot = [(i, value) for i, count in few.items() for value in range(blank_zero and count > 1, count)]
         self._embedded = [index for index, count in counts.items() if count > max_one_hot]
-        self.tables = nn.ModuleList(
-            nn.Embedding(counts[index], embedding_size, padding_idx=0 if blank_zero else None)
-            for index in self._embedded
-        )
+        padding = 0 if blank_zero else None
+        self.tables = nn.ModuleList(nn.Embedding(counts[i], embedding_size, padding) for i in self._embedded)
         self._any_logarithmic = any(feature.logarithmic for feature in scalars.values())
         self._is_plain = not counts and not self._any_logarithmic
         self.size = len(scalars) + len(hot) + embedding_size * len(self._embedded)
         factors = [1 / (math.log1p(f.scale) if f.logarithmic else f.scale) for f in scalars.values()]
-        for name, values, dtype in [
-            ("scalar_columns", list(scalars), torch.int64),
-            ("scalar_factors", factors, torch.float32),
-            ("is_logarithmic", [feature.logarithmic for feature in scalars.values()], torch.bool),
-            ("hot_columns", [index for index, _ in hot], torch.int64),
-            ("hot_values", [value for _, value in hot], torch.float32),
-        ]:
-            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+        self.scalar_columns = constant(list(scalars), torch.int64)
+        self.scalar_factors = constant(factors, torch.float32)
+        self.is_logarithmic = constant([feature.logarithmic for feature in scalars.values()], torch.bool)
+        self.hot_columns = constant([index for index, _ in hot], torch.int64)
+        self.hot_values = constant([value for _, value in hot], torch.float32)
 
     def forward(self, values: Tensor) -> Tensor:
         if self._is_plain and values.ndim == 2:

@@ -106,12 +106,8 @@ class FullyConv(nn.Module):
         sources = {name: PatchEncoder(entry, stride) for name, entry in spatial.items()}
         self.sources = nn.ModuleList(sources.values())
         self.vectors = VectorInputs(vectors)
-        towers = [
-            _Tower(source, channels, blocks, self.vectors.size)
-            if name in deep
-            else _Tower(source, max(1, channels // 4), 0, 0)
-            for name, source in sources.items()
-        ]
+        deep_shape, shallow_shape = (channels, blocks, self.vectors.size), (max(1, channels // 4), 0, 0)
+        towers = [_Tower(sources[name], *(deep_shape if name in deep else shallow_shape)) for name in sources]
         self.towers = nn.ModuleList(towers)
         size = sum(tower.size for tower in towers) + self.vectors.size
         self.dense = dense(size, [hidden])
@@ -125,17 +121,12 @@ class FullyConv(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         vectors = self.vectors(observation)
-        patches = {
-            name: source(observation[name]) for name, source in zip(self._spatial, self.sources, strict=True)
-        }
-        maps = {
-            name: tower(patches[name], vectors)
-            for name, tower in zip(self._spatial, self.towers, strict=True)
-        }
-        logits = {
-            head: detail(patches[entry])
-            for (head, entry), detail in zip(self._detailed.items(), self.details, strict=True)
-        }
+        patches, maps = {}, {}
+        for name, source, tower in zip(self._spatial, self.sources, self.towers, strict=True):
+            patches[name] = source(observation[name])
+            maps[name] = tower(patches[name], vectors)
+        details = zip(self._detailed.items(), self.details, strict=True)
+        logits = {head: detail(patches[entry]) for (head, entry), detail in details}
         parts = [*map(flatten_map, maps.values()), *vectors]
         return Features(self.dense(torch.cat([part.to(parts[0].dtype) for part in parts], 1)), maps, logits)
 
@@ -152,18 +143,12 @@ class PaperFullyConv(nn.Module):
         self._sizes = {name: (entry.height, entry.width) for name, entry in spatial.items()}
         self._common_size = next(iter(self._sizes.values()))
         self.vectors = VectorInputs({name: logarithmic(entry) for name, entry in vectors.items()})
-        encoders = [
-            EntryEncoder(logarithmic(entry), max_one_hot=5, blank_zero=True) for entry in spatial.values()
-        ]
+        encoders = [EntryEncoder(logarithmic(e), max_one_hot=5, blank_zero=True) for e in spatial.values()]
         self.encoders = nn.ModuleList(encoders)
+        sizes, relu = [encoder.size for encoder in encoders], nn.ReLU(inplace=True)
         self.towers = nn.ModuleList(
-            nn.Sequential(
-                conv(encoder.size, 16, 5, padding=2),
-                nn.ReLU(inplace=True),
-                conv(16, 32, 3, padding=1),
-                nn.ReLU(inplace=True),
-            )
-            for encoder in encoders
+            nn.Sequential(conv(size, 16, 5, padding=2), relu, conv(16, 32, 3, padding=1), relu)
+            for size in sizes
         )
         channels = 32 * len(spatial) + self.vectors.size
         self.dense = dense(channels * math.prod(self._common_size), [hidden])
@@ -173,13 +158,9 @@ class PaperFullyConv(nn.Module):
             _resized(tower(channels_last(encoder(observation[name]))), self._common_size)
             for name, encoder, tower in zip(self._sizes, self.encoders, self.towers, strict=True)
         ]
-        planes += [
-            vector[:, :, None, None].expand(-1, -1, *self._common_size)
-            for vector in self.vectors(observation)
-        ]
-        state = torch.cat([plane.permute(0, 2, 3, 1).to(planes[0].dtype) for plane in planes], 3).permute(
-            0, 3, 1, 2
-        )
+        planes += [v[:, :, None, None].expand(-1, -1, *self._common_size) for v in self.vectors(observation)]
+        by_pixel = [plane.permute(0, 2, 3, 1).to(planes[0].dtype) for plane in planes]
+        state = torch.cat(by_pixel, 3).permute(0, 3, 1, 2)
         maps = {name: _resized(state, size) for name, size in self._sizes.items()}
         return Features(self.dense(flatten_map(state)), maps)
 

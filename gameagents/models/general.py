@@ -114,9 +114,8 @@ class Mixture(nn.Module):
         branches = [branch(name, entry) for name, entry in observation_spec.items()]
         self.branches = nn.ModuleList(branches)
         self.dense = dense(sum(branch.size for branch in branches), hidden, activation)
-        self.is_dense = bool(hidden) and all(
-            isinstance(b, _Flat) and not list(b.parameters()) for b in branches
-        )
+        are_fixed = all(isinstance(each, _Flat) and not list(each.parameters()) for each in branches)
+        self.is_dense = bool(hidden) and are_fixed
 
     def flatten(self, observation: Mapping[str, Tensor]) -> Tensor:
         """The input of the dense layers, where `is_dense` says that nothing is learnt before them."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gameagents.config.sections import NetworkSettings
+from gameagents.devices import constant
 from gameagents.errors import InputError
 from gameagents.models.features import Features
 from gameagents.models.layers import initialized
@@ -74,9 +75,7 @@ class ChoiceEmbeddings(nn.Module):
         super().__init__()
         names = list(spec.heads)
         # A head must be seen if some function uses it together with a later one.
-        signatures = [{spec.function_head, *function.arguments} for function in spec.functions] or [
-            set(names)
-        ]
+        signatures = [{spec.function_head, *each.arguments} for each in spec.functions] or [set(names)]
         seen = {name for used in signatures for name in [each for each in names if each in used][:-1]}
         self._names = [name for name in names if name in seen]
         self.mix = initialized(nn.Linear(size, size), 0.5) if seen else None
@@ -165,16 +164,13 @@ class _BooleanHead(nn.Module):
 class _GaussianHead(nn.Module):
     """Works in units of half the range, so that its settings suit any bounds."""
 
-    centre: Tensor
-    reach: Tensor
-
     def __init__(self, size: int, head: Real, initial_std: float) -> None:
         super().__init__()
         low, high = torch.tensor(head.low), torch.tensor(head.high)
         bounded = (low > -1e6) & (high < 1e6) & (low < high)
         centre = torch.where(bounded, (low + high) / 2, torch.zeros(head.size).clamp(low, high))
-        self.register_buffer("centre", centre, persistent=False)
-        self.register_buffer("reach", torch.where(bounded, (high - low) / 2, 1.0), persistent=False)
+        self.centre = constant(centre)
+        self.reach = constant(torch.where(bounded, (high - low) / 2, 1.0))
         self.out = initialized(nn.Linear(size, head.size), _POLICY_GAIN)
         self.log_std = nn.Parameter(torch.full((head.size,), math.log(initial_std)))
 
@@ -184,11 +180,9 @@ class _GaussianHead(nn.Module):
 
 
 class _BetaHead(nn.Module):
-    bounds: Tensor
-
     def __init__(self, size: int, head: Real) -> None:
         super().__init__()
-        self.register_buffer("bounds", torch.tensor([head.low, head.high]), persistent=False)
+        self.bounds = constant(torch.tensor([head.low, head.high]))
         self.out = initialized(nn.Linear(size, 2 * head.size), _POLICY_GAIN)
 
     def forward(self, features: Features, earlier: None) -> Distribution:
@@ -206,16 +200,12 @@ class ValueHead(nn.Module):
     _RATE = 0.05  # of the running statistics, an update
     _MIN_STD = 0.01
 
-    mean: Tensor
-    std: Tensor
-    updates: Tensor
-
     def __init__(self, size: int) -> None:
         super().__init__()
         self.out = initialized(nn.Linear(size, 1), 0.1)
-        self.register_buffer("mean", torch.tensor(0.0))
-        self.register_buffer("std", torch.tensor(1.0))
-        self.register_buffer("updates", torch.tensor(0.0))
+        self.mean = nn.Buffer(torch.tensor(0.0))
+        self.std = nn.Buffer(torch.tensor(1.0))
+        self.updates = nn.Buffer(torch.tensor(0.0))
 
     def forward(self, vector: Tensor) -> Tensor:
         return self.out(vector).squeeze(1)
@@ -228,17 +218,13 @@ class ValueHead(nn.Module):
 
     @torch.no_grad()
     def adapt(self, returns: Tensor) -> None:
-        self.updates += 1
+        self.updates.add_(1)
         share = (1 / self.updates).clamp(min=self._RATE)
         variance, batch_mean = torch.var_mean(returns, correction=0)
         shift = batch_mean - self.mean
         mean = self.mean + share * shift
-        std = (
-            self.std.square()
-            .lerp(variance + (1 - share) * shift.square(), share)
-            .sqrt()
-            .clamp(min=self._MIN_STD)
-        )
+        variance = self.std.square().lerp(variance + (1 - share) * shift.square(), share)
+        std = variance.sqrt().clamp(min=self._MIN_STD)
         self.set_units(mean, std)
 
     @torch.no_grad()

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from gameagents.config.sections import NetworkSettings
+from gameagents.devices import constant
 from gameagents.errors import InputError
 from gameagents.models.features import Features
 from gameagents.models.heads import ChoiceEmbeddings, ValueHead, build_head, can_shortlist, shortlisted_logits
@@ -66,8 +67,6 @@ class _Body(nn.Module):
 
 
 class Network(nn.Module):
-    usage: Tensor
-
     def __init__(
         self,
         build_trunk: Callable[[], nn.Module],
@@ -89,7 +88,7 @@ class Network(nn.Module):
         self._trunk_size = self.actor.core.cell.input_size if self.actor.core else sample.vector.shape[1]
         self.state_size = self.actor.state_size * (2 if self.critic else 1)
         self.build_heads(sample, settings)
-        self.register_buffer("usage", usage_table(action_spec), persistent=False)
+        self.usage = constant(usage_table(action_spec))
 
     def build_heads(self, sample: Features, settings: NetworkSettings) -> None:
         spec, size, trunk_size = self.action_spec, sample.vector.shape[1], self._trunk_size
@@ -107,7 +106,7 @@ class Network(nn.Module):
         self.choices = ChoiceEmbeddings(spec, size) if sees_choices else None
 
     def pack(self, inputs: Tensors) -> Tensors:
-        """The same inputs, with some in a `Packed` form if the trunk has one. `forward` takes either."""
+        """The same inputs, with some in a compact form if the trunk has one. `forward` takes either."""
         trunk: Any = self.actor.trunk
         return inputs | trunk.pack(inputs) if hasattr(trunk, "pack") else inputs
 
@@ -131,9 +130,8 @@ class Network(nn.Module):
             critic_features, critic_state = self.critic(entries, critic_state, starts)
             state = None if state is None else torch.cat([actor_state, critic_state], 1)
         features, critic_vector = self.for_heads(features, critic_features.vector, inputs)
-        return NetworkOutput(
-            self._policy(features, inputs), self.value_head(critic_vector), state, features.vector
-        )
+        policy = self._policy(features, inputs)
+        return NetworkOutput(policy, self.value_head(critic_vector), state, features.vector)
 
     def _policy(self, features: Features, masks: Tensors) -> Policy:
         spec, heads = self.action_spec, dict(zip(self.action_spec.heads, self.heads, strict=True))
@@ -190,13 +188,9 @@ class _Heads(Heads):
         whole, rows = self._features, query.rows
         if query.columns is not None:
             return shortlisted_logits(self._heads[name], query.vector, query.columns)
-        features = Features(
-            query.vector,
-            _OnRows(whole.maps, rows),
-            _OnRows(whole.logits, rows),
-            whole.pointers,
-            {name: lambda vector, _: whole.heads[name](vector, rows)} if name in whole.heads else {},
-        )
+        own = {name: lambda vector, _: whole.heads[name](vector, rows)} if name in whole.heads else {}
+        maps, logits = _OnRows(whole.maps, rows), _OnRows(whole.logits, rows)
+        features = Features(query.vector, maps, logits, whole.pointers, own)
         return _head_output(self._heads[name], features, name, query.given)
 
 

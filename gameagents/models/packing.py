@@ -13,12 +13,14 @@ from torch import Tensor
 from gameagents.models import packing_kernels as kernels
 from gameagents.models.sparse_products import SparseMatrix
 from gameagents.policy.coarse_to_fine import Tiling
-from gameagents.policy.packed import Packed
 
 
 @dataclass(frozen=True)
-class PackedLayers(Packed):
-    """A patch is what one cell of a `Tiling` shows. A colour is what one pixel holds, in all the layers."""
+class PackedLayers:
+    """A patch is what one cell of a `Tiling` shows. A colour is what one pixel holds, in all the layers.
+
+    A rollout stores it in place of a tensor, so it has those methods of one that rollouts use.
+    """
 
     grids: np.ndarray
     """[..., cell]: indices of patches."""
@@ -38,9 +40,8 @@ class PackedLayers(Packed):
         colours, palette = _distinct(np.concatenate([background.T, values], dtype=np.uint32))
         tables = tiling.cell_of.numpy().view(np.uint64), tiling.place_of.numpy().view(np.uint64)
         size = frames.shape[2]
-        grids, patches = kernels.paint_patches(
-            colours[:size], pixels, colours[size:], ends, *tables, tiling.cells
-        )
+        ground, changed = colours[:size], colours[size:]
+        grids, patches = kernels.paint_patches(ground, pixels, changed, ends, *tables, tiling.cells)
         ids, patches = _distinct(patches)
         palette = palette.astype(frames.dtype).view(array.dtype).astype(np.float32)
         return cls(kernels.looked_up(ids, grids), patches, palette)

@@ -10,22 +10,20 @@ import numpy as np
 
 from gameagents.compiling import cached_kernel
 
+Array = np.ndarray
 _kernel = cached_kernel(error_model="numpy")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
 @_kernel
-def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
     """Each row's index among the distinct ones, and where each of those first appears. `rows` is uint32."""
     count, width = rows.shape
     bits = 4
     while 1 << bits < 2 * count:
         bits += 1
-    slots, ids, firsts = (
-        np.zeros(1 << bits, np.uint32),
-        np.empty(count, np.uint32),
-        np.empty(count, np.uint32),
-    )
+    slots = np.zeros(1 << bits, np.uint32)
+    ids, firsts = np.empty(count, np.uint32), np.empty(count, np.uint32)
     factors, state, found = np.empty(width, np.uint32), _MIXER, 0
     for column in range(width):
         state = (state ^ (state >> np.uint64(29))) * _MIXER
@@ -52,13 +50,13 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @_kernel
 def list_changes(
-    frames: np.ndarray,
-    background: np.ndarray,
-    differences: np.ndarray,
-    words: np.ndarray,
-    pixels: np.ndarray,
-    values: np.ndarray,
-    ends: np.ndarray,
+    frames: Array,
+    background: Array,
+    differences: Array,
+    words: Array,
+    pixels: Array,
+    values: Array,
+    ends: Array,
 ) -> None:
     """Lists the pixels that differ from the background, their values, and where each frame's end.
 
@@ -84,14 +82,8 @@ def list_changes(
 
 @_kernel
 def paint_patches(
-    background: np.ndarray,
-    pixels: np.ndarray,
-    colours: np.ndarray,
-    ends: np.ndarray,
-    cell_of: np.ndarray,
-    place_of: np.ndarray,
-    cells: int,
-) -> tuple[np.ndarray, np.ndarray]:
+    background: Array, pixels: Array, colours: Array, ends: Array, cell_of: Array, place_of: Array, cells: int
+) -> tuple[Array, Array]:
     """Gives grids, and their patches: the background's, and a painted copy for each cell that differs."""
     places = len(background) // cells
     patches = np.empty((cells + min(len(pixels), len(ends) * cells), places), np.uint32)
@@ -114,7 +106,7 @@ def paint_patches(
 
 
 @_kernel
-def looked_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
+def looked_up(table: Array, ids: Array) -> Array:
     """`table[ids]`, without numpy's conversion of the ids to 64 bits."""
     result = np.empty(ids.shape, np.uint32)
     for row in range(ids.shape[0]):
@@ -124,7 +116,7 @@ def looked_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 
 @_kernel
-def renumbered(ids: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def renumbered(ids: Array, rows: Array, count: int) -> tuple[Array, Array]:
     """Takes some rows of ids below `count`, and counts anew those that occur. Gives them, and the old ids."""
     new_ids, old_ids, found = np.zeros(count, np.uint32), np.empty(count, np.int64), 0
     result = np.empty((len(rows), ids.shape[1]), np.uint32)
@@ -139,9 +131,7 @@ def renumbered(ids: np.ndarray, rows: np.ndarray, count: int) -> tuple[np.ndarra
 
 
 @_kernel
-def moment_rows(
-    patches: np.ndarray, basis: np.ndarray, colours: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def moment_rows(patches: Array, basis: Array, colours: int) -> tuple[Array, Array, Array]:
     """A sparse matrix [patch * moment, colour]: the sum of `basis` [place, moment] where the colour lies."""
     (count, places), moments = patches.shape, basis.shape[1]
     offsets = np.empty(count * moments + 1, np.int32)
@@ -179,9 +169,7 @@ def moment_rows(
 
 
 @_kernel
-def transposed(
-    offsets: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def transposed(offsets: Array, columns: Array, weights: Array, width: int) -> tuple[Array, Array, Array]:
     """Of a matrix in compressed sparse rows, by a counting sort."""
     starts = np.zeros(width + 2, np.int32)
     for column in columns:
@@ -199,7 +187,7 @@ def transposed(
 
 
 @_kernel
-def centring_rows(grids: np.ndarray, patches: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def centring_rows(grids: Array, patches: int) -> tuple[Array, Array, Array]:
     """The sparse matrix of `PackedLayers.centring`."""
     columns, weights = np.empty(2 * grids.size, np.int32), np.empty(2 * grids.size, np.float32)
     for frame in range(grids.shape[0]):
@@ -215,12 +203,8 @@ def centring_rows(grids: np.ndarray, patches: int) -> tuple[np.ndarray, np.ndarr
 
 @_kernel
 def feature_rows(
-    values: np.ndarray,
-    first_rows: np.ndarray,
-    highest: np.ndarray,
-    factors: np.ndarray,
-    is_logarithmic: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    values: Array, first_rows: Array, highest: Array, factors: Array, is_logarithmic: Array
+) -> tuple[Array, Array, Array]:
     """The sparse matrix that takes a `FeatureEmbedding`'s table to its result."""
     offsets, filled = np.zeros(len(values) + 1, np.int32), 0
     columns, weights = np.empty(values.size, np.int32), np.empty(values.size, np.float32)
@@ -241,7 +225,7 @@ def feature_rows(
 
 
 @_kernel
-def row_counts(ids: np.ndarray) -> np.ndarray:
+def row_counts(ids: Array) -> Array:
     """For each id, how often its row holds it."""
     highest = np.uint32(0)
     for value in ids.flat:

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gameagents.devices import constant
 from gameagents.models.encoding import EntryEncoder
-from gameagents.models.layers import initialized
+from gameagents.models.layers import initialized, runs_compiled
 from gameagents.specs import Image, Layers
 
 
@@ -35,15 +36,14 @@ class PatchEncoder(nn.Module):
 
     def forward(self, values: Tensor) -> Patches:
         encode = self.encoder.features
-        if encode is None or not values.is_cpu or torch.compiler.is_exporting():
+        if encode is None or not runs_compiled(values):
             return Patches(self._padded(self.encoder(values)), None, values.shape[0])
         values = self._padded(values)
         (rows, columns), stride = self.grid, self.stride
         strips = values.bool().view(torch.uint8).amax(1).reshape(-1, stride, columns * stride).amax(1)
         batch, row, column = strips.view(-1, rows, columns, stride).amax(3).nonzero(as_tuple=True)
-        patches = values.unflatten(3, (columns, stride)).unflatten(2, (rows, stride))[
-            batch, :, row, :, column
-        ]
+        by_cell = values.unflatten(3, (columns, stride)).unflatten(2, (rows, stride))
+        patches = by_cell[batch, :, row, :, column]
         return Patches(encode(patches).flatten(1), (batch, row, column), len(values))
 
     def _padded(self, layers: Tensor) -> Tensor:
@@ -79,7 +79,6 @@ class Detail(nn.Module):
     thing" once for all of them.
     """
 
-    spread: Tensor
     offsets: Tensor
 
     def __init__(self, source: PatchEncoder, side: int) -> None:
@@ -94,17 +93,14 @@ class Detail(nn.Module):
         numbered = torch.arange(1, self.kernel.numel() + 1, dtype=torch.float64).view_as(self.kernel)
         spread = functional.conv2d(pixels, numbered, padding=side - 1).flatten(1).round().long()
         around = torch.arange(stride + side - 1)
-        self.register_buffer("spread", spread, persistent=False)
-        self.register_buffer(
-            "offsets", (around[:, None] * self._canvas[1] + around).flatten(), persistent=False
-        )
+        self.spread = constant(spread)
+        self.offsets = constant((around[:, None] * self._canvas[1] + around).flatten())
 
     def forward(self, patches: Patches) -> Tensor:
         (height, width), rim = self._size, self._rim
         if patches.places is None:
-            return functional.conv2d(patches.encoded, self.kernel, padding=rim)[
-                :, 0, :height, :width
-            ].flatten(1)
+            logits = functional.conv2d(patches.encoded, self.kernel, padding=rim)
+            return logits[:, 0, :height, :width].flatten(1)
         batch, row, column = patches.places
         corners = (batch * self._canvas[0] + row * self._stride) * self._canvas[1] + column * self._stride
         matrix = functional.pad(self.kernel.flatten(), (1, 0)).gather(0, self.spread.flatten())

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gameagents.devices import constant
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import Range, Width
 from gameagents.models.features import Features
@@ -109,10 +110,6 @@ class _View(NamedTuple):
 class _Tower(nn.Module):
     """Embeds each pixel, sums the pixels of each cell, and convolves the cells."""
 
-    place_basis: Tensor
-    cell_basis: Tensor
-    moment_basis: Tensor
-
     def __init__(self, entry: Layers | Image, grid: int, channels: int, blocks: int, hidden: int) -> None:
         super().__init__()
         self._is_image = isinstance(entry, Image)
@@ -123,17 +120,15 @@ class _Tower(nn.Module):
         self.embedding = FeatureEmbedding(features, channels)
         self.stem = initialized(nn.Linear(_MOMENTS * channels, channels, bias=False))
         self.blocks = nn.Sequential(*(_block(channels) for _ in range(blocks)))
-        self.flat = nn.Parameter(
-            torch.randn(tiling.cells, channels * hidden) / (tiling.cells * channels) ** 0.5
-        )
+        cells = tiling.cells
+        self.flat = nn.Parameter(torch.randn(cells, channels * hidden) / (cells * channels) ** 0.5)
         self.smooth = nn.Parameter(torch.randn(_TERMS, channels * hidden) / (_TERMS * channels) ** 0.5)
         self.uniform = initialized(nn.Linear(channels, hidden, bias=False), 1.0)
         place_basis = _quadratic_basis(tall, wide)
         # A thing of half a cell counts alike at any resolution.
         moment_basis = place_basis[:, :_MOMENTS] * min(1.0, 12 / tiling.places)
-        bases = {"place": place_basis, "cell": _quadratic_basis(rows, columns), "moment": moment_basis}
-        for name, basis in bases.items():
-            self.register_buffer(f"{name}_basis", basis.contiguous(), persistent=False)
+        self.place_basis, self.moment_basis = constant(place_basis), constant(moment_basis.contiguous())
+        self.cell_basis = constant(_quadratic_basis(rows, columns))
 
     def pack(self, values: Any) -> Any:
         if isinstance(values, PackedLayers) or not runs_compiled(values) or not len(values):
@@ -174,9 +169,8 @@ class _Tower(nn.Module):
 
     def _from_packed(self, packed: PackedLayers, dtype: torch.dtype) -> tuple[Tensor, Tensor, _Pixels]:
         colours = self.embedding(torch.from_numpy(packed.palette)).relu()
-        patches = self._from_moments(
-            (packed.moments(self.moment_basis) @ colours).view(len(packed.patches), -1)
-        )
+        moments = packed.moments(self.moment_basis) @ colours
+        patches = self._from_moments(moments.view(len(packed.patches), -1))
         mean = packed.averaging() @ patches
         cells = packed.centring() @ torch.cat([patches, mean]).to(dtype)
         return cells.view(*packed.grids.shape, -1), mean, _PackedPixels(packed, colours)
@@ -196,9 +190,6 @@ class _Pointer(nn.Module):
     The position's terms are quadratic, so a query can also ask for the surroundings of any point.
     """
 
-    centring: Tensor
-    summing: Tensor
-
     def __init__(self, channels: int, hidden: int, salience: float, rarity: float, is_masked: bool) -> None:
         super().__init__()
         self._is_masked, self._salience, self._rarity = is_masked, salience, rarity
@@ -206,8 +197,8 @@ class _Pointer(nn.Module):
         # one bad click on a friend to avoid foes too. So it becomes two: one that sums to 0, and a fixed one.
         centring = functional.pad(torch.eye(channels) - 1 / channels, (0, channels, 0, _TERMS))
         summing = functional.pad(torch.full((channels,), 4 / channels), (channels, 0))
-        self.register_buffer("centring", centring, persistent=False)
-        self.register_buffer("summing", summing, persistent=False)
+        self.centring = constant(centring)
+        self.summing = constant(summing)
         self.cell_query = initialized(nn.Linear(hidden, channels + _TERMS), _POINTER_GAIN)
         self.from_vector = initialized(nn.Linear(hidden, 2 * channels), 1.0)
         self.from_cell = initialized(nn.Linear(channels, 2 * channels, bias=False), 1.0)
@@ -266,11 +257,8 @@ class SparseFullyConv(nn.Module):
         spatial, vectors = split_entries(observation_spec, "sparse_fully_conv")
         grids = _by_entry("grid", grid, _USUAL_GRID, spatial)
         depths = _by_entry("blocks", blocks, _USUAL_BLOCKS, spatial)
-        masks = {
-            head.mask: head.size
-            for head in action_spec.heads.values()
-            if isinstance(head, Categorical) and head.mask is not None and head.given is None
-        }
+        choices = [head for head in action_spec.heads.values() if isinstance(head, Categorical)]
+        masks = {head.mask: head.size for head in choices if head.mask is not None and head.given is None}
         self._spatial, self._vectors, self._masks = list(spatial), list(vectors), list(masks)
         self.entries = [*spatial, *vectors, *masks]
         self.towers = nn.ModuleList(
@@ -281,13 +269,9 @@ class SparseFullyConv(nn.Module):
         self.masks = nn.ParameterList(torch.randn(size, hidden) * 0.1 for size in masks.values())
         self.norm = nn.LayerNorm(hidden)
         self.dense = initialized(nn.Linear(hidden, hidden), 1.0)
-        pointed = {
-            name: head
-            for name, head in action_spec.heads.items()
-            if isinstance(head, Point)
-            and head.over in spatial
-            and (head.height, head.width) == (spatial[head.over].height, spatial[head.over].width)
-        }
+        sizes: dict[str | None, Any] = {name: (entry.height, entry.width) for name, entry in spatial.items()}
+        points = {name: head for name, head in action_spec.heads.items() if isinstance(head, Point)}
+        pointed = {name: h for name, h in points.items() if sizes.get(h.over) == (h.height, h.width)}
         self._pointed = {name: self._spatial.index(str(head.over)) for name, head in pointed.items()}
         self.pointers = nn.ModuleList(
             _Pointer(channels, hidden, salience, rarity, bool(head.mask)) for head in pointed.values()
@@ -295,25 +279,20 @@ class SparseFullyConv(nn.Module):
 
     def pack(self, observation: Mapping[str, Tensor]) -> dict[str, Any]:
         towers: Any = self.towers
-        return {
-            name: tower.pack(observation[name]) for name, tower in zip(self._spatial, towers, strict=True)
-        }
+        return {name: towers[index].pack(observation[name]) for index, name in enumerate(self._spatial)}
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         seen = [tower(observation[name]) for name, tower in zip(self._spatial, self.towers, strict=True)]
         views, (total, *parts) = zip(*seen, strict=True)
         with _in_fp32(total):
             if self.vectors is not None:
-                parts.append(
-                    self.vectors(torch.cat([observation[name].float() for name in self._vectors], 1))
-                )
+                joined = torch.cat([observation[name].float() for name in self._vectors], 1)
+                parts.append(self.vectors(joined))
             parts += map(_embedded_mask, (observation[name] for name in self._masks), self.masks)
             vector = self.norm(sum(parts, total)).relu()
             vector = vector + self.dense(vector).relu()
-        heads = {
-            name: partial(pointer, self.towers[index], views[index])
-            for (name, index), pointer in zip(self._pointed.items(), self.pointers, strict=True)
-        }
+        pairs = zip(self._pointed.items(), self.pointers, strict=True)
+        heads = {name: partial(pointer, self.towers[index], views[index]) for (name, index), pointer in pairs}
         return Features(vector, heads=heads)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gameagents.devices import constant
 from gameagents.models import packing_kernels as kernels
 from gameagents.models.layers import runs_compiled
 from gameagents.specs import Feature
@@ -33,10 +34,8 @@ class SparseMatrix:
     @classmethod
     def of_mask(cls, mask: np.ndarray) -> Self:
         places, starts = np.flatnonzero(mask), np.arange(len(mask) + 1) * mask.shape[1]
-        offsets, columns = (
-            places.searchsorted(starts).astype(np.int32),
-            places.astype(np.int32) % mask.shape[1],
-        )
+        offsets = places.searchsorted(starts).astype(np.int32)
+        columns = places.astype(np.int32) % mask.shape[1]
         return cls(mask.shape[1], offsets, columns, np.ones(len(columns), np.float32))
 
     @cached_property
@@ -48,14 +47,9 @@ class SparseMatrix:
         if torch.is_grad_enabled() and dense.requires_grad:
             return _Product.apply(self, dense)
         columns, offsets, weights = map(torch.from_numpy, (self.columns, self.offsets, self.weights))
-        return nn.functional.embedding_bag(
-            columns,
-            dense.detach().contiguous(),
-            offsets,
-            mode="sum",
-            per_sample_weights=weights.to(dense.dtype),
-            include_last_offset=True,
-        )
+        options: Any = {"per_sample_weights": weights.to(dense.dtype), "include_last_offset": True}
+        table = dense.detach().contiguous()
+        return nn.functional.embedding_bag(columns, table, offsets, mode="sum", **options)
 
 
 class _Product(torch.autograd.Function):
@@ -77,25 +71,15 @@ class FeatureEmbedding(nn.Module):
     A value of 0 adds nothing. A later build of a game may have ids past the table, which share the last row.
     """
 
-    first_rows: Tensor
-    highest: Tensor
-    """0 for a scalar."""
-    factors: Tensor
-    is_logarithmic: Tensor
-
     def __init__(self, features: Sequence[Feature], size: int) -> None:
         super().__init__()
         highest = [max(1, int(feature.scale) - 1) if feature.categorical else 0 for feature in features]
         *first_rows, rows = itertools.accumulate((max(1, count) for count in highest), initial=0)
         self.table = nn.Parameter(torch.randn(rows, size) * min(0.6, 3 / len(features) ** 0.5))
         factors = [1 / (np.log1p(f.scale) if f.logarithmic else f.scale) for f in features]
-        for name, values, dtype in [
-            ("first_rows", first_rows, torch.int64),
-            ("highest", highest, torch.int64),
-            ("factors", factors, torch.float32),
-            ("is_logarithmic", [feature.logarithmic for feature in features], torch.bool),
-        ]:
-            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
+        self.first_rows, self.factors = constant(first_rows, torch.int64), constant(factors, torch.float32)
+        self.highest = constant(highest, torch.int64)  # 0 for a scalar
+        self.is_logarithmic = constant([feature.logarithmic for feature in features], torch.bool)
 
     def forward(self, values: Tensor) -> Tensor:
         values = values.float()

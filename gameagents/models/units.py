@@ -12,7 +12,7 @@ from gameagents.limits import Range, Width
 from gameagents.models.encoding import FeatureEncoder
 from gameagents.models.features import Features
 from gameagents.models.fully_conv import Blocks, Channels, FullyConv, Reach, Stride, VectorInputs
-from gameagents.models.layers import dense, initialized
+from gameagents.models.layers import dense, initialized, runs_compiled
 from gameagents.specs import ActionSpec, Entities, ObservationSpec, Point, Vector
 
 _NOWHERE = -1e4
@@ -63,11 +63,7 @@ class UnitModel(nn.Module):
         focus: str = "is_selected",
     ) -> None:
         super().__init__()
-        sets = {
-            name: entry
-            for name, entry in observation_spec.items()
-            if isinstance(entry, Entities) and entry.position
-        }
+        sets = {name: e for name, e in observation_spec.items() if isinstance(e, Entities) and e.position}
         if not sets:
             raise InputError("run.model: units needs a set of entities with positions, which this game lacks")
         self._name, entry = next(iter(sets.items()))
@@ -75,17 +71,11 @@ class UnitModel(nn.Module):
         self.entries = [self._name, *vectors]
         grid = action_spec.heads.get(entry.point_head or "")
         self._grid = grid if isinstance(grid, Point) else None
-        self._pointers = [
-            name
-            for name, head in action_spec.heads.items()
-            if self._grid
-            and isinstance(head, Point)
-            and (head.over, head.size) == (self._grid.over, self._grid.size)
-        ]
+        points = {name: (h.over, h.size) for name, h in action_spec.heads.items() if isinstance(h, Point)}
+        self._pointers = [name for name in points if points[name] == points.get(entry.point_head or "")]
         side = max(feature.scale for feature in entry.features if feature.name in entry.position)
-        self.geometry = Geometry(
-            entry, max(self._grid.width, self._grid.height) if self._grid else int(side), focus
-        )
+        side = max(self._grid.width, self._grid.height) if self._grid else int(side)
+        self.geometry = Geometry(entry, side, focus)
         self.encoder = FeatureEncoder(entry.features, blank_zero=True)
         self.vectors = VectorInputs(vectors)
         self.embed = dense(self.encoder.size + _GEOMETRY, [width, width])
@@ -100,9 +90,7 @@ class UnitModel(nn.Module):
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:
         units = observation[self._name]
-        if (
-            units.is_cpu and not torch.compiler.is_exporting()
-        ):  # Rows that are padding in every game cost time.
+        if runs_compiled(units):  # Rows that are padding in every game cost time.
             units = units[:, : max(units[:, :, 0].any(0).nonzero().flatten().tolist(), default=0) + 1]
         columns = units.transpose(1, 2).contiguous().float()
         present = (columns[:, 0] != 0).unsqueeze(2)
@@ -118,9 +106,8 @@ class UnitModel(nn.Module):
 
         scores = self.score((self.key(embedded) + self.query(vector)[:, None]).relu_()).float()
         x, y, grid = columns[:, self.geometry.x], columns[:, self.geometry.y], self._grid
-        pixels = (
-            y.floor().clamp(0, grid.height - 1) * grid.width + x.floor().clamp(0, grid.width - 1)
-        ).long()
+        row, column = y.floor().clamp(0, grid.height - 1), x.floor().clamp(0, grid.width - 1)
+        pixels = (row * grid.width + column).long()
         # Units on one pixel share it, or a crowd would be certain to be chosen.
         crowds = scores.new_zeros(pixels.shape[0], grid.size).scatter_add_(1, pixels, present[..., 0].float())
         scores = scores * (present / crowds.gather(1, pixels).clamp(min=1).unsqueeze(2))
@@ -138,9 +125,8 @@ class _Attention(nn.Module):
 
     def forward(self, units: Tensor, present: Tensor) -> Tensor:
         query, key, value = self.project(units).chunk(3, 2)
-        weights = torch.where(
-            present.transpose(1, 2), query @ key.transpose(1, 2) / math.sqrt(key.shape[2]), _NOWHERE
-        )
+        scores = query @ key.transpose(1, 2) / math.sqrt(key.shape[2])
+        weights = torch.where(present.transpose(1, 2), scores, _NOWHERE)
         return torch.relu(units + weights.softmax(2) @ value)
 
 
@@ -175,6 +161,6 @@ class UnitsBesideFullyConv(nn.Module):
         units, layers = self.units(observation), self.layers(observation)
         logits = {**units.logits, **layers.logits}
         logits |= {
-            name: units.logits[name] + layers.logits[name] for name in units.logits if name in layers.logits
+            name: own + layers.logits[name] for name, own in units.logits.items() if name in layers.logits
         }
         return Features(torch.cat([units.vector, layers.vector], 1), layers.maps, logits)

@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor, nn
 
+from gameagents.devices import constant
 from gameagents.policy.policy import Tensors, usage_table
 from gameagents.specs import ActionSpec, Boolean, Categorical, Feature, Point, Real, Vector
 
 
 class ChoiceNumbers(nn.Module):
     """Gives a choice as `size` numbers, of about -1 to 1. A point becomes x, y and 1."""
-
-    table: Tensor
 
     def __init__(self, head: Point | Boolean | Real) -> None:
         super().__init__()
@@ -25,7 +24,7 @@ class ChoiceNumbers(nn.Module):
             table = torch.cat([bounds, torch.where((largest > 0) & (largest < 1e6), largest, 1.0)[None]])
         else:
             table = torch.tensor([[0.0], [1.0], [1.0]])
-        self.register_buffer("table", table, persistent=False)
+        self.table = constant(table)
 
     def forward(self, choice: Tensor) -> Tensor:
         if isinstance(self._head, Point):
@@ -42,23 +41,17 @@ def centres(count: int) -> Tensor:
 class ActionEncoder(nn.Module):
     """Turns whole actions into rows of `entry`. A head that is not in use gives zeros."""
 
-    usage: Tensor
-
     def __init__(self, spec: ActionSpec) -> None:
         super().__init__()
         self._function_head = spec.function_head
         self._categorical = [name for name, head in spec.heads.items() if isinstance(head, Categorical)]
-        numbers = {
-            name: ChoiceNumbers(head)
-            for name, head in spec.heads.items()
-            if not isinstance(head, Categorical)
-        }
+        numbers = {name: ChoiceNumbers(h) for name, h in spec.heads.items() if not isinstance(h, Categorical)}
         self._others, self.numbers = list(numbers), nn.ModuleList(numbers.values())
         features = [Feature(name, spec.heads[name].size + 1, categorical=True) for name in self._categorical]
         features += [Feature(name) for name, part in numbers.items() for _ in range(part.size)]
         self.entry = Vector(len(features), tuple(features))
         heads = [list(spec.heads).index(feature.name) for feature in features]
-        self.register_buffer("usage", usage_table(spec)[heads].T.float().contiguous(), persistent=False)
+        self.usage = constant(usage_table(spec)[heads].T.float().contiguous())
 
     def forward(self, actions: Tensors) -> Tensor:
         parts = [part(actions[name]) for name, part in zip(self._others, self.numbers, strict=True)]

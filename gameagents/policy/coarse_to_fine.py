@@ -8,19 +8,16 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from gameagents.devices import constant
 from gameagents.policy.distributions import MASKED_LOGIT, Categorical, gradient_like
 
 
 class Tiling(nn.Module):
     """Cuts a picture into at most `grid` by `grid` equal cells. The last ones may reach past its edges.
 
-    Pixels, cells, and the places in a cell are all counted row by row.
+    Pixels, cells, and the places in a cell are all counted row by row. `pixel_at` is [cell, place], and -1
+    past the edges.
     """
-
-    cell_of: Tensor
-    place_of: Tensor
-    pixel_at: Tensor
-    """[cell, place]; -1 past the edges."""
 
     def __init__(self, height: int, width: int, grid: int) -> None:
         super().__init__()
@@ -32,8 +29,7 @@ class Tiling(nn.Module):
         y, x = pixels // width, pixels % width
         cell_of, place_of = y // tall * columns + x // wide, y % tall * wide + x % wide
         pixel_at = torch.full((self.cells, self.places), -1).index_put((cell_of, place_of), pixels)
-        for name, table in {"cell_of": cell_of, "place_of": place_of, "pixel_at": pixel_at}.items():
-            self.register_buffer(name, table, persistent=False)
+        self.cell_of, self.place_of, self.pixel_at = map(constant, (cell_of, place_of, pixel_at))
 
 
 class CoarseToFine(Categorical):

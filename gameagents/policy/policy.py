@@ -72,11 +72,8 @@ class Policy:
         if self.spec.function_head in (None, name):
             return None
         function = actions[str(self.spec.function_head)]
-        return self._cached(
-            "in use",
-            [function],
-            lambda: dict(zip(self.spec.heads, self._usage[:, function].unbind(), strict=True)),
-        )[name]
+        rows = self._cached("in use", [function], lambda: self._usage[:, function].unbind())
+        return rows[list(self.spec.heads).index(name)]
 
     def choose(self, greedy: bool = False, check_masks: bool = True) -> Tensors:
         """Sample, or take each head's best choice in turn. Unused heads are set to 0."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gameagents.devices import constant
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import NonNegative, Range
 from gameagents.specs import Entry, Feature, Image, Layers, ObservationSpec, Vector
@@ -130,19 +131,14 @@ class PreprocessSettings:
 
 
 class Standardizer(Transform):
-    mean: Tensor
-    variance: Tensor
-    count: Tensor
-    min_std: Tensor
-
     def __init__(self, min_std: Tensor) -> None:
         super().__init__()
         size = len(min_std)
         self.entry = Vector(size)
-        self.register_buffer("min_std", min_std.double().clamp(min=1e-4), persistent=False)
-        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
-        self.register_buffer("count", torch.tensor(1e-8, dtype=torch.float64))
+        self.min_std = constant(min_std.double().clamp(min=1e-4))
+        self.mean = nn.Buffer(torch.zeros(size, dtype=torch.float64))
+        self.variance = nn.Buffer(torch.ones(size, dtype=torch.float64))
+        self.count = nn.Buffer(torch.tensor(1e-8, dtype=torch.float64))
 
     def update(self, values: Tensor) -> None:
         """Welford's running mean and variance, for a batch."""
@@ -166,13 +162,11 @@ class _Clipper(Transform):
 
 
 class _Grayscaler(Transform):
-    weights: Tensor
-
     def __init__(self, entry: Image) -> None:
         super().__init__()
         self.entry = replace(entry, channels=1)
         weights = [1.0] if entry.channels == 1 else [*_LUMA, 0.0][: entry.channels]
-        self.register_buffer("weights", torch.tensor(weights)[:, None], persistent=False)
+        self.weights = constant(torch.tensor(weights)[:, None])
 
     def forward(self, images: Tensor) -> Tensor:
         return (images.float() @ self.weights).round().to(torch.uint8)
@@ -181,14 +175,11 @@ class _Grayscaler(Transform):
 class _Resizer(Transform):
     """Averages over the area of each new pixel, as two matrix products, which ONNX can express."""
 
-    rows: Tensor
-    columns: Tensor
-
     def __init__(self, entry: Image, height: int, width: int) -> None:
         super().__init__()
         self.entry = replace(entry, height=height, width=width)
-        self.register_buffer("rows", _overlaps(height, entry.height), persistent=False)
-        self.register_buffer("columns", _overlaps(width, entry.width), persistent=False)
+        self.rows = constant(_overlaps(height, entry.height))
+        self.columns = constant(_overlaps(width, entry.width))
 
     def forward(self, images: Tensor) -> Tensor:
         planes = self.rows @ functional.linear(images.permute(0, 3, 1, 2).float(), self.columns)
@@ -273,11 +264,8 @@ class Preprocessor(nn.Module):
                 self._shrinks.append(shrinks)
 
     def memory_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
-            f"frames{index}": transform.entry.shape
-            for index, transform in enumerate(self.transforms)
-            if isinstance(transform, Remembering)
-        }
+        kept = {index: each for index, each in enumerate(self.transforms) if isinstance(each, Remembering)}
+        return {f"frames{index}": transform.entry.shape for index, transform in kept.items()}
 
     @property
     def history(self) -> int:

@@ -6,6 +6,7 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
+from gameagents.devices import constant
 from gameagents.errors import InputError
 from gameagents.limits import Range
 from gameagents.policy.preprocessing import Step, Transform
@@ -40,15 +41,11 @@ class Categories(Step):
 
 
 class _Rescaler(Transform):
-    centre: Tensor
-    scale: Tensor
-
     def __init__(self, entry: Vector | Layers, settings: Rescale) -> None:
         super().__init__()
         self.entry = replace(entry, features=tuple(Feature(feature.name) for feature in entry.features))
-        for name, values in vars(settings).items():
-            by_feature = torch.tensor(values).view(-1, *[1] * (len(entry.shape) - 1))
-            self.register_buffer(name, by_feature, persistent=False)
+        shape = -1, *[1] * (len(entry.shape) - 1)
+        self.centre, self.scale = (constant(torch.tensor(v).view(shape)) for v in vars(settings).values())
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.centre) / self.scale).float()

@@ -24,7 +24,6 @@ def reach(address: str, setting: str) -> str:
         try:
             probe.connect((parts[1], int(parts[2])))
         except (OSError, TypeError) as error:  # TypeError is for a name that IDNA cannot encode
-            raise RunError(
-                f"no Ray cluster answers at {address}: {error}. `gameagents cluster` starts one."
-            ) from None
+            hint = "`gameagents cluster` starts one."
+            raise RunError(f"no Ray cluster answers at {address}: {error}. {hint}") from None
         return probe.getsockname()[0]

@@ -44,40 +44,35 @@ class AdaptedReplay:
         try:
             config = recorded_config(self.replay, agent.config.registry, agent.game)
             names = None if config.game.call_names is None else resolve(config.game.call_names)()
-            with (
-                rerun(self.replay, config) as again,
-                open_games(agent.config_for(config.game.name), 1) as view,
-            ):
+            own = agent.config_for(config.game.name)
+            with rerun(self.replay, config) as again, open_games(own, 1) as view:
                 for step, observation in _follow(again, view):
                     if step is None:
                         self.final_observation = observation
                     else:
-                        actions, expressible = translate(
-                            step.actions, self.replay.interface.action, agent.interface.action
-                        )
-                        if not expressible[0] and step.calls and names is not None:
-                            call, terms = _as_action(
-                                step.calls, names, self.replay.interface, agent.interface
-                            )
-                            actions, expressible = translate(call, terms, agent.interface.action)
-                        pending.append(
-                            Steps(observation, actions, step.reward, step.skipped | ~expressible, {})
-                        )
+                        pending.append(self._translated(step, observation, names))
                     if pending and (step is None or len(pending) == _STEPS_AT_ONCE):
                         yield Steps.joined(pending)
                         pending = []
         except (InputError, RunError) as error:
             raise self._misfit(f"it cannot be observed afresh: {error}") from None
 
+    def _translated(self, step: Steps, observation: Arrays, names: Sequence[str] | None) -> Steps:
+        source, target = self.replay.interface, self._agent.interface
+        actions, expressible = translate(step.actions, source.action, target.action)
+        if not expressible[0] and step.calls and names is not None:
+            actions, expressible = translate(*_as_action(step.calls, names, source, target), target.action)
+        return Steps(observation, actions, step.reward, step.skipped | ~expressible, {})
+
     def _misfit(self, reason: str) -> InputError:
-        return InputError(
-            "\n  ".join([f"{self.replay.path} does not fit the agent, and {reason}", *self.differences])
-        )
+        complaint = f"{self.replay.path} does not fit the agent, and {reason}"
+        return InputError("\n  ".join([complaint, *self.differences]))
 
 
 def _follow(again: Rerun, view: Batch) -> Iterator[tuple[Steps | None, Arrays]]:
     """Each step, with its observation in `view`: the same game with other settings."""
     source, inner_view = _innermost(again.batch), _innermost(view)
+    recorded = again.replay.interface.action
     assert again.replay.header.seed is not None
     observation = view.reset(ONE_GAME, [again.replay.header.seed])
     for step in again.steps():
@@ -87,14 +82,10 @@ def _follow(again: Rerun, view: Batch) -> Iterator[tuple[Steps | None, Arrays]]:
             raise RunError(f"the agent's settings make it another game ({error})") from None
         yield step, copied or observation
         if step is not None and copied is None:
-            actions, expressible = translate(
-                step.actions, again.replay.interface.action, view.interface.action
-            )
+            actions, expressible = translate(step.actions, recorded, view.interface.action)
             outcome = view.step(ONE_GAME, actions) if expressible[0] else None
             if outcome is None or not np.isclose(outcome.reward[0], step.reward[0]):
-                raise RunError(
-                    "with the agent's settings, the recorded actions do not give the recorded episode"
-                )
+                raise RunError("with the agent's settings, the recorded actions give another episode")
             observation = outcome.observation
 
 
@@ -143,10 +134,8 @@ def _translate_head(name: str, actions: Arrays, source: ActionSpec, target: Acti
         return None
     if isinstance(new, Point):
         rows, columns = np.divmod(actions[name], old.width)
-        rows, columns = (
-            (2 * rows + 1) * new.height // (2 * old.height),
-            (2 * columns + 1) * new.width // (2 * old.width),
-        )
+        rows = (2 * rows + 1) * new.height // (2 * old.height)
+        columns = (2 * columns + 1) * new.width // (2 * old.width)
         return rows * new.width + columns
     old_labels, new_labels = source.labels(name), target.labels(name)
     if old_labels and new_labels:

@@ -134,19 +134,15 @@ class Painter:
         if isinstance(entry, Layers | ImageEntry) and (entry.height, entry.width) == ground.shape[:2]:
             ground += 0.35 * (sketch_entry(entry, step.observation[str(head.over)][0]) - ground)
         heat = np.sqrt(step.opinion[f"head/{name}"].reshape(head.height, head.width) / 255)
-        colours = np.stack(
-            [np.interp(heat, np.linspace(0, 1, len(_HEAT)), channel) for channel in _HEAT.T], -1
-        )
+        colours = np.stack([np.interp(heat, np.linspace(0, 1, len(_HEAT)), part) for part in _HEAT.T], -1)
         blended = ground + np.minimum(1.5 * heat, 0.95)[..., None] * (colours - ground)
         size = _fitted((head.width, head.height), (_PANEL_WIDTH, _HEAT_SIDE))
         self._text((left, top - 2), f"where it points: {name}", 12, _FAINT, _PANEL_WIDTH)
         self._frame.paste(_scaled(Image.fromarray(blended.astype(np.uint8)), size), (left, top + 16))
         if used:
             row, column = divmod(int(step.actions[name][0]), head.width)
-            x, y = (
-                left + (column + 0.5) * size[0] / head.width,
-                top + 16 + (row + 0.5) * size[1] / head.height,
-            )
+            x = left + (column + 0.5) * size[0] / head.width
+            y = top + 16 + (row + 0.5) * size[1] / head.height
             self._pen.ellipse((x - 6, y - 6, x + 6, y + 6), outline=_INK)
         return top + size[1] + 26
 
@@ -163,25 +159,11 @@ class Painter:
             taken = choice == step.actions[name][0] and not step.skipped[0]
             self._pen.rectangle((left + 112, top, left + 182, top + 10), _TRACK)
             if chances[choice] >= 0.01:
-                self._pen.rectangle(
-                    (left + 112, top, left + 112 + 70 * min(chances[choice], 1), top + 10),
-                    _ACCENT if taken else _BAR,
-                )
-            self._text(
-                (left, top - 3),
-                labels[choice] if labels else f"action {choice}",
-                13,
-                _INK if taken else _FAINT,
-                108,
-            )
-            self._text(
-                (left + _PANEL_WIDTH, top - 3),
-                f"{chances[choice]:.0%}",
-                13,
-                _INK if taken else _FAINT,
-                44,
-                "ra",
-            )
+                end = left + 112 + 70 * min(chances[choice], 1)
+                self._pen.rectangle((left + 112, top, end, top + 10), _ACCENT if taken else _BAR)
+            ink = _INK if taken else _FAINT
+            self._text((left, top - 3), labels[choice] if labels else f"action {choice}", 13, ink, 108)
+            self._text((left + _PANEL_WIDTH, top - 3), f"{chances[choice]:.0%}", 13, ink, 44, "ra")
         return top + 26
 
     def _value(self, step: Steps, is_new: bool, left: int, top: int, bottom: int) -> None:
@@ -194,10 +176,8 @@ class Painter:
         self._pen.rectangle((left, top, left + _PANEL_WIDTH, bottom), BLANK)
         low, high = min(self._values), max(self._values)
         heights = (np.array(self._values) - low) / (high - low or 1)
-        line = [
-            (left + 4 + index * (_PANEL_WIDTH - 8) / _VALUE_HISTORY, bottom - 5 - share * (bottom - top - 10))
-            for index, share in enumerate(heights)
-        ]
+        xs = left + 4 + np.arange(len(heights)) * (_PANEL_WIDTH - 8) / _VALUE_HISTORY
+        line = list(zip(xs, bottom - 5 - heights * (bottom - top - 10), strict=True))
         self._pen.line(line, _ACCENT, 2, "curve")
 
 
@@ -213,6 +193,5 @@ def _fitted(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
 
 
 def _scaled(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    return image.resize(
-        size, Image.Resampling.NEAREST if size[0] >= 2 * image.width else Image.Resampling.LANCZOS
-    )
+    is_enlarged = size[0] >= 2 * image.width
+    return image.resize(size, Image.Resampling.NEAREST if is_enlarged else Image.Resampling.LANCZOS)

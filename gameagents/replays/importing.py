@@ -24,14 +24,9 @@ def describe_replay(path: Path, registry: Registry) -> dict[str, Any]:
     skipped = sum(int(steps.skipped.sum()) for steps in replay)
     replay.final_observation()
     fields = {key: value for key, value in vars(replay.header).items() if key not in ("game", "score")}
-    return {
-        "game": replay.header.game,
-        "episodes": 1,
-        "returns": [replay.header.score],
-        **fields,
-        "signals": {name: float(values.sum()) for name, values in replay.signals().items()},
-        "skipped_steps": skipped,
-    }
+    signals = {name: float(values.sum()) for name, values in replay.signals().items()}
+    scores = {"game": replay.header.game, "episodes": 1, "returns": [replay.header.score]}
+    return {**scores, **fields, "signals": signals, "skipped_steps": skipped}
 
 
 def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Path) -> Iterator[Path]:
@@ -49,11 +44,8 @@ def import_replay(path: Path, foreign: ReplayFormat, config: Config, folder: Pat
                 paths = paths or new_paths(folder, path.stem)
                 writer = writer or ReplayWriter(paths(written), header, interface)
                 actions = blank if moment.action is None else interface.encode_actions([moment.action])
-                writer.add(
-                    Steps(
-                        observation, actions, np.array([moment.reward]), np.array([moment.action is None]), {}
-                    )
-                )
+                reward, skipped = np.array([moment.reward]), np.array([moment.action is None])
+                writer.add(Steps(observation, actions, reward, skipped, {}))
             elif writer is not None:
                 writer.finish(observation, moment.ending)
                 finished, writer, written = writer.path, None, written + 1

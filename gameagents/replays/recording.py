@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,15 +27,8 @@ def header_for(
     rules = {key: config.values["env"][key] for key in ("action_repeat", "max_episode_steps")}
     sections = {"run": {"game": game.name}, game.gin_name: config.values[game.gin_name], "env": rules}
     sections |= {"gin": config.values["gin"]} if config.configurables.bindings else {}
-    return Header(
-        game=game.name,
-        game_version=game.version,
-        backend=backend,
-        config=sections,
-        seed=seed,
-        player=player,
-        opponent=opponent,
-    )
+    played: Any = {"game": game.name, "game_version": game.version, "backend": backend, "config": sections}
+    return Header(**played, seed=seed, player=player, opponent=opponent)
 
 
 def new_paths(folder: Path, stem: str) -> Callable[[int], Iterator[Path]]:
@@ -46,9 +40,7 @@ def new_paths(folder: Path, stem: str) -> Callable[[int], Iterator[Path]]:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
     numbers = [path.stem.removeprefix(f"{stem}-") for path in folder.glob(f"{stem}-*{SUFFIX}")]
     first = max((int(number) + 1 for number in numbers if number.isdecimal()), default=0)
-    return lambda index: (
-        folder / f"{stem}-{number:05d}{SUFFIX}" for number in itertools.count(first + index)
-    )
+    return lambda index: (folder / f"{stem}-{n:05d}{SUFFIX}" for n in itertools.count(first + index))
 
 
 def opinion_of(assessment: Assessment | None, interface: Interface) -> Arrays:
@@ -86,24 +78,19 @@ class NotedPlayer(Player):
         return {head: np.concatenate([move[head] for move in moves]) for head in moves[0]} if moves else {}
 
 
+@dataclass
 class Recorder:
     """Watches `play_episodes`. An episode that does not reach its end leaves no file."""
 
-    def __init__(
-        self,
-        paths: Callable[[int], Iterator[Path]],
-        headers: Callable[[int], Header],
-        interface: Interface,
-        player: Player,
-        opponent: NotedPlayer | None,
-        resolve_helpers: Callable[[Any, Any], Mapping[str, Any]] | None,
-    ) -> None:
-        self._paths, self._headers, self._interface = paths, headers, interface
-        self._player, self._opponent = player, opponent
-        self._resolve_helpers = resolve_helpers
-        self._open: dict[int, ReplayWriter] = {}
-        self._latest: dict[int, Arrays] = {}
-        self.written: list[Path] = []
+    paths: Callable[[int], Iterator[Path]]
+    headers: Callable[[int], Header]
+    interface: Interface
+    player: Player
+    opponent: NotedPlayer | None
+    resolve_helpers: Callable[[Any, Any], Mapping[str, Any]] | None
+    written: list[Path] = field(default_factory=list)
+    _open: dict[int, ReplayWriter] = field(default_factory=dict)
+    _latest: dict[int, Arrays] = field(default_factory=dict)
 
     def __enter__(self) -> Self:
         return self
@@ -113,19 +100,13 @@ class Recorder:
             self._open.popitem()[1].abandon()
 
     def __call__(self, turn: Turn) -> None:
-        outcome, opinion = turn.outcome, opinion_of(self._player.assess(turn.actions), self._interface)
-        steps = Steps(
-            turn.observation,
-            turn.actions,
-            outcome.reward,
-            np.zeros(len(turn.games), bool),
-            opinion,
-            self._calls(turn),
-            {name: np.asarray(role, np.int64) for name, role in self._player.roles().items()},
-        )
+        outcome, opinion = turn.outcome, opinion_of(self.player.assess(turn.actions), self.interface)
+        roles = {name: np.asarray(role, np.int64) for name, role in self.player.roles().items()}
+        skipped, calls = np.zeros(len(turn.games), bool), self._calls(turn)
+        steps = Steps(turn.observation, turn.actions, outcome.reward, skipped, opinion, calls, roles)
         for row, (game, episode) in enumerate(zip(turn.games.tolist(), turn.episodes.tolist(), strict=True)):
             if game not in self._open:
-                self._open[game] = ReplayWriter(self._paths(episode), self._headers(episode), self._interface)
+                self._open[game] = ReplayWriter(self.paths(episode), self.headers(episode), self.interface)
             try:
                 self._open[game].add(steps.rows([row]), take(outcome.signals, [row]))
             except RunError:
@@ -144,13 +125,11 @@ class Recorder:
             self._finish(game, "stopped")
 
     def _calls(self, turn: Turn) -> Arrays:
-        if self._resolve_helpers is None:
+        if self.resolve_helpers is None:
             return {}
-        observations, actions = (
-            self._interface.observations(turn.observation),
-            self._interface.actions(turn.actions),
-        )
-        calls = list(map(self._resolve_helpers, observations, actions))
+        observations = self.interface.observations(turn.observation)
+        actions = self.interface.actions(turn.actions)
+        calls = list(map(self.resolve_helpers, observations, actions))
         return {name: np.array([call[name] for call in calls]) for name in calls[0]}
 
     def _finish(self, game: int, ending: Any) -> None:
@@ -162,4 +141,4 @@ class Recorder:
         self.written.append(writer.path)
 
     def _opponents_moves(self, game: int) -> Arrays:
-        return self._opponent.pop_moves(game) if self._opponent else {}
+        return self.opponent.pop_moves(game) if self.opponent else {}

@@ -37,9 +37,7 @@ class Rerun:
         for steps in self.replay:
             for row in range(len(steps.reward)):
                 if ending is not None:
-                    raise Divergence(
-                        f"step {number - 1} differs: the episode is {ending}, but the replay goes on"
-                    )
+                    raise _differs(number - 1, f"the episode is {ending}, but the replay goes on")
                 step = steps.rows(slice(row, row + 1))
                 _compare(step.observation, seen, number)
                 yield step
@@ -47,18 +45,12 @@ class Rerun:
                 if outcome.void[0]:
                     raise Divergence(f"the game crashed at step {number}")
                 if not np.isclose(outcome.reward[0], step.reward[0], rtol=1e-6):
-                    raise Divergence(
-                        f"step {number} differs: the reward is {outcome.reward[0]:g}, not {step.reward[0]:g}"
-                    )
-                ending = (
-                    "terminated" if outcome.terminated[0] else "truncated" if outcome.truncated[0] else None
-                )
+                    raise _differs(number, f"the reward is {outcome.reward[0]:g}, not {step.reward[0]:g}")
+                ending = "terminated" if outcome.terminated[0] else "truncated" if outcome.ended[0] else None
                 seen, number = outcome.observation, number + 1
         _compare(self.replay.final_observation(), seen, number)
         if (ending or "stopped") != header.ending:
-            raise Divergence(
-                f"step {number - 1} differs: the episode is {ending or 'not over'}, not {header.ending}"
-            )
+            raise _differs(number - 1, f"the episode is {ending or 'not over'}, not {header.ending}")
         yield None
 
 
@@ -79,9 +71,7 @@ def rerun(replay: Replay, config: Config, pictures: bool = False) -> Iterator[Re
             f"recorded, from {header.game_version} to {config.game.version}. Its steps can still be "
             "judged, drawn and cloned, but not played again"
         )
-    with open_games(
-        config, 1, lambda _: _RecordedOpponent(replay.opponent_actions()), pictures=pictures
-    ) as batch:
+    with open_games(config, 1, lambda _: _RecordedOpponent(replay), pictures=pictures) as batch:
         if differences := replay.interface.differences(batch.interface, ("the replay", "the game now")):
             raise Divergence("the game has changed: " + "; ".join(differences))
         yield Rerun(replay, batch)
@@ -100,15 +90,14 @@ def verify(replay: Replay, registry: Registry, game: str | None = None) -> str |
 
 def differing_entries(recorded: Arrays, seen: Arrays) -> list[str]:
     # Sines and the like differ in their last bits from one machine to the next.
-    return [
-        key
-        for key, array in recorded.items()
-        if not (
-            np.allclose(array, seen[key], 1e-5, 1e-7)
-            if array.dtype.kind == "f"
-            else np.array_equal(array, seen[key])
-        )
-    ]
+    def same(old: np.ndarray, new: np.ndarray) -> bool:
+        return np.allclose(old, new, 1e-5, 1e-7) if old.dtype.kind == "f" else np.array_equal(old, new)
+
+    return [key for key, array in recorded.items() if not same(array, seen[key])]
+
+
+def _differs(number: int, how: str) -> Divergence:
+    return Divergence(f"step {number} differs: {how}")
 
 
 def _compare(recorded: Arrays, seen: Arrays, number: int) -> None:
@@ -117,8 +106,8 @@ def _compare(recorded: Arrays, seen: Arrays, number: int) -> None:
 
 
 class _RecordedOpponent(Player):
-    def __init__(self, actions: Arrays) -> None:
-        self._actions, self._played = actions, 0
+    def __init__(self, replay: Replay) -> None:
+        self._actions, self._played = replay.opponent_actions(), 0
 
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
         if self._played >= len(next(iter(self._actions.values()), ())):

@@ -51,11 +51,9 @@ def _steps(replay: Replay, agent: Agent | None) -> Iterator[tuple[Arrays, Steps 
     else:
         adapted, follower = AdaptedReplay(replay, agent), Follower(agent)
         pieces = (
-            verdict.steps._replace(
-                opinion=opinion_of(verdict.assessment, agent.interface), roles=verdict.roles
-            )
+            part._replace(opinion=opinion_of(assessment, agent.interface), roles=roles)
             for steps in adapted
-            for verdict in follower.verdicts(steps)
+            for part, _, assessment, roles in follower.verdicts(steps)
         )
     for steps in pieces:
         for row in range(len(steps.reward)):

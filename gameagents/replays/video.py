@@ -5,6 +5,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import imageio_ffmpeg
 from PIL import Image
@@ -45,26 +46,10 @@ def frames(
             yield painter.paint(scene)
 
 
-def render_replay(
-    replay: Replay,
-    out: Path,
-    registry: Registry,
-    *,
-    agent: Agent | None = None,
-    game: str | None = None,
-    fps: float = 10,
-    max_steps: int | None = None,
-) -> int:
-    """Give the number of frames."""
+def render_replay(replay: Replay, out: Path, registry: Registry, fps: float = 10, **options: Any) -> int:
+    """Give the number of frames. `options` are those of `frames`."""
     is_gif = out.suffix.lower() == ".gif"
-    pictures = frames(
-        replay,
-        registry,
-        agent=agent,
-        game=game,
-        max_steps=max_steps,
-        max_frames=MAX_GIF_FRAMES if is_gif else None,
-    )
+    pictures = frames(replay, registry, max_frames=MAX_GIF_FRAMES if is_gif else None, **options)
     return (_write_gif if is_gif else _write_mp4)(pictures, out, fps)
 
 

@@ -54,14 +54,10 @@ def lay_out(
     references: Mapping[str, float],
     changes: Mapping[int, Sequence[float]],
 ) -> Chart:
-    low, high = (
-        min(band.low.min() for band in bands.values()),
-        max(band.high.max() for band in bands.values()),
-    )
+    low = min(band.low.min() for band in bands.values())
+    high = max(band.high.max() for band in bands.values())
     # A reference far above the curves would flatten them. The table still has it.
-    near = {
-        label: score for label, score in references.items() if abs(score - (low + high) / 2) <= high - low
-    }
+    near = {name: score for name, score in references.items() if abs(score - (low + high) / 2) <= high - low}
     y_ticks = _ticks(min(low, *near.values(), low), max(high, *near.values(), high))
     x_ticks = _ticks(0, max(band.x[-1] for band in bands.values()))
 
@@ -74,26 +70,18 @@ def lay_out(
     def points(x: np.ndarray, y: np.ndarray) -> str:
         return " ".join(f"{a},{b}" for a, b in zip(across(x), down(y), strict=True))
 
-    series = [
-        (
-            index,
-            points(np.r_[b.x[0], b.x], np.r_[b.mean[0], b.mean]),
-            points(np.r_[b.x, b.x[::-1]], np.r_[b.low, b.high[::-1]]),
-        )
-        for index, b in bands.items()
-    ]
+    series = []
+    for index, b in bands.items():
+        line = points(np.r_[b.x[0], b.x], np.r_[b.mean[0], b.mean])
+        series.append((index, line, points(np.r_[b.x, b.x[::-1]], np.r_[b.low, b.high[::-1]])))
     levels: list[tuple[float, str]] = []
     for label, score in near.items():
         if all(abs(down(score) - y) > 14 for y, _ in levels):  # pixels, so that labels do not overlap
             levels.append((float(down(score)), label))
-    return Chart(
-        x_label,
-        list(zip(across(x_ticks).tolist(), map(_short, x_ticks), strict=True)),
-        list(zip(down(y_ticks).tolist(), map(_short, y_ticks), strict=True)),
-        series,
-        levels,
-        [(index, x) for index, places in changes.items() for x in across(np.array(places)).tolist()],
-    )
+    x_labels = list(zip(across(x_ticks).tolist(), map(_short, x_ticks), strict=True))
+    y_labels = list(zip(down(y_ticks).tolist(), map(_short, y_ticks), strict=True))
+    starts = [(index, x) for index, places in changes.items() for x in across(np.array(places)).tolist()]
+    return Chart(x_label, x_labels, y_labels, series, levels, starts)
 
 
 def _ticks(low: float, high: float) -> np.ndarray:

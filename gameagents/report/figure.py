@@ -66,20 +66,15 @@ def as_svg(comparisons: Sequence[Comparison]) -> str:
 
 def _legend(comparison: Comparison) -> Iterator[str]:
     # Another model or learner brings settings of its own, which its name already stands for.
-    differences = {
-        name: values
-        for name, values in comparison.settings(differing=True).items()
-        if len(set(values) - {ABSENT}) > 1
-    }
+    differing = comparison.settings(differing=True)
+    differences = {name: values for name, values in differing.items() if len(set(values) - {ABSENT}) > 1}
     for index, group in enumerate(comparison.groups):
         notes = [group[0].method]
         if helpers := group[0].helpers:
             notes.append(f"helpers: {', '.join(helpers)}")
         if stages := group[0].stages:
             notes.append(f"stages on {', '.join(stage.game for stage in stages)}")
-        notes += [
-            f"{name} = {values[index]}" for name, values in differences.items() if values[index] != ABSENT
-        ]
+        notes += [f"{name} = {each[index]}" for name, each in differences.items() if each[index] != ABSENT]
         yield f"{', '.join(run.name for run in group)}: {'; '.join(notes)}"
 
 
@@ -104,9 +99,8 @@ def _draw_chart(parent: Element, chart: Chart) -> None:
         _add(drawing, "line", class_="level", y1=y, y2=y, stroke=_FAINT, stroke_dasharray="4 4", **across)
         # The halo is a text of its own, because many programs ignore paint-order.
         place = {"x": LEFT + 4, "y": y - 4, "font_size": 11}
-        _add(
-            drawing, "text", label, class_="halo", stroke=_PAPER, stroke_width=3, aria_hidden="true", **place
-        )
+        halo = {"class_": "halo", "stroke": _PAPER, "stroke_width": 3, "aria_hidden": "true"}
+        _add(drawing, "text", label, **halo, **place)
         _add(drawing, "text", label, **place)
 
 

@@ -21,20 +21,11 @@ _MAX_FRAMES = 300
 
 
 def as_html(comparisons: Sequence[Comparison]) -> str:
-    files = {
-        name: (Path(__file__).parent / name).read_text(encoding="utf-8")
-        for name in ("page.html", "page.css", "page.js")
-    }
-    template = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    ).from_string(files["page.html"])
-    return template.render(
-        games=[_game_section(comparison) for comparison in comparisons],
-        color_of=color_of,
-        style=files["page.css"],
-        script=files["page.js"],
-        script_digest=base64.b64encode(hashlib.sha256(files["page.js"].encode()).digest()).decode(),
-    )
+    html, css, js = (Path(__file__).with_suffix(end).read_text("utf-8") for end in (".html", ".css", ".js"))
+    pages = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    games = [_game_section(comparison) for comparison in comparisons]
+    digest = base64.b64encode(hashlib.sha256(js.encode()).digest()).decode()
+    return pages.from_string(html).render(games=games, color_of=color_of, style=css, script=js, digest=digest)
 
 
 def _game_section(comparison: Comparison) -> dict[str, Any]:
@@ -53,9 +44,8 @@ def _game_section(comparison: Comparison) -> dict[str, Any]:
 
 
 def _traffic(runs: list[ReportedRun]) -> str | None:
-    return describe_traffic(
-        {name: sum(run.record.get(name, 0) for run in runs) // len(runs) for name in COUNTS}
-    )
+    totals = {name: sum(run.record.get(name, 0) for run in runs) for name in COUNTS}
+    return describe_traffic({name: total // len(runs) for name, total in totals.items()})
 
 
 def _episode(run: ReportedRun) -> dict[str, Any]:

@@ -70,9 +70,8 @@ class ReportedRun:
                 for key, value in section.items()
                 if f"{name}.{key}" not in _INCIDENTAL
             }
-        return cls(
-            str(path), agent, record, agent.game, record.get("backend"), settings, metrics, curves, stages
-        )
+        backend = record.get("backend")
+        return cls(str(path), agent, record, agent.game, backend, settings, metrics, curves, stages)
 
     @property
     def label(self) -> str:
@@ -142,10 +141,8 @@ def summarize_group(runs: list[ReportedRun]) -> dict[str, Any]:
         "steps": float(np.mean([run.record["steps"] for run in runs])),
         "seconds": float(np.mean([run.record["seconds"] for run in runs])),
     }
-    for name, interval, statistic in (
-        ("mean_return", "ci95", np.mean),
-        ("iqm", "iqm_ci95", interquartile_mean),
-    ):
+    statistics: Any = {("mean_return", "ci95"): np.mean, ("iqm", "iqm_ci95"): interquartile_mean}
+    for (name, interval), statistic in statistics.items():
         summary[name] = float(statistic(scores.ravel()))
         summary[interval] = bootstrap_interval(scores, statistic) if scores.size > 1 else None
     return summary

@@ -21,14 +21,8 @@ def as_json(comparisons: Sequence[Comparison]) -> str:
         for group in comparison.groups
     ]
     runs = [
-        {
-            "name": run.name,
-            **run.record,
-            **_played_on(run),
-            "method": run.method,
-            "evaluation": dataclasses.asdict(run.score),
-            "curve": run.metrics,
-        }
+        {"name": run.name, **run.record, **_played_on(run), "method": run.method}
+        | {"evaluation": dataclasses.asdict(run.score), "curve": run.metrics}
         for comparison in comparisons
         for run in comparison.runs
     ]
@@ -60,20 +54,10 @@ def _played_on(run: ReportedRun) -> dict[str, Any]:
 
 def _rows(run: ReportedRun, group: int) -> Iterator[dict[str, Any]]:
     low, high = run.score.ci95 or (None, None)
-    about = {
-        "run": run.name,
-        "group": group,
-        **_played_on(run),
-        "method": run.method,
-        "helpers": " ".join(run.score.helpers),
-        "seed": run.agent.config.run.seed,
-    }
-    score = {
-        "final_mean_return": run.score.mean_return,
-        "final_ci95_low": low,
-        "final_ci95_high": high,
-        "final_episodes": run.score.episodes,
-    }
+    about = {"run": run.name, "group": group, **_played_on(run), "method": run.method}
+    about |= {"helpers": " ".join(run.score.helpers), "seed": run.agent.config.run.seed}
+    score = {"final_mean_return": run.score.mean_return, "final_ci95_low": low, "final_ci95_high": high}
+    score |= {"final_episodes": run.score.episodes}
     stage_games = {number: stage.game for number, stage in enumerate(run.stages, 1)}
     for line in run.metrics or [{}]:
         row = about | {name: line.get(name) for name in _CURVE_COLUMNS} | score

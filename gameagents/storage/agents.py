@@ -57,9 +57,8 @@ def open_agent(
     else:
         path = find_agent(source, registry)
         checkpoint = read_checkpoint(path)
-        config = stored_config(
-            checkpoint.config, path, registry, [*read_settings(settings, registry), *named(game=game)]
-        )
+        overrides = [*read_settings(settings, registry), *named(game=game)]
+        config = stored_config(checkpoint.config, path, registry, overrides)
         with malformed_as_input_error(path):
             interface = Interface.from_json(checkpoint.interface)
         stored = sum(array.size for array in checkpoint.weights.values())
@@ -113,11 +112,8 @@ def _without_absent_game(values: dict, path: Path, registry: Registry) -> dict:
             raise InputError(complaint)
 
         registry.games[run["game"]] = Game(run["game"], refuse, prepare=refuse, gin_name=_ABSENT)
-    return {
-        name: section
-        for name, section in values.items()
-        if name in (*SECTIONS, run.get("model"), *registry.learners) and name != "gin"
-    }
+    kept = {*SECTIONS, run.get("model"), *registry.learners} - {"gin"}
+    return {name: section for name, section in values.items() if name in kept}
 
 
 def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: Prefix = "") -> None:
@@ -126,9 +122,8 @@ def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: Prefix = "")
     for name in sorted(name for name in own | weights if name.startswith(prefix)):
         shapes = [group[name].shape if name in group else "missing" for group in (weights, own)]
         if shapes[0] != shapes[1]:
-            raise InputError(
-                f"{path} does not fit this model: {name} is {shapes[0]} there and {shapes[1]} here"
-            )
+            misfit = f"{name} is {shapes[0]} there and {shapes[1]} here"
+            raise InputError(f"{path} does not fit this model: {misfit}")
         if not np.isfinite(weights[name]).all():
             raise InputError(f"{path} is damaged: {name} is not finite")
     agent.load_weights({name: weights[name] if name.startswith(prefix) else own[name] for name in own})

@@ -47,11 +47,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {_WEIGHTS + name: np.asarray(array, order="C") for name, array in checkpoint.weights.items()}
     state_arrays: Arrays = {}
     state = _pack(checkpoint.state, state_arrays)
-    header: dict[str, Any] = {
-        "config": checkpoint.config,
-        "interface": checkpoint.interface,
-        "about": checkpoint.about,
-    }
+    header = {name: getattr(checkpoint, name) for name in ("config", "interface", "about")}
     header |= {"weights_sha256": sha256_of(arrays), "state": state, "state_sha256": sha256_of(state_arrays)}
     text = json.dumps(header)
     metadata = {"gameagents_format": str(FORMAT), "header": text, "header_sha256": _sha256(text)}
@@ -74,9 +70,8 @@ def read_checkpoint(path: Path, with_state: bool = False) -> Checkpoint:
         if _sha256(metadata["header"]) != metadata["header_sha256"]:
             raise ValueError("its header does not match its checksum")
         header = json.loads(metadata["header"])
-        weights = {
-            k.removeprefix(_WEIGHTS): v for k, v in verified(_WEIGHTS, header["weights_sha256"]).items()
-        }
+        stored = verified(_WEIGHTS, header["weights_sha256"])
+        weights = {name.removeprefix(_WEIGHTS): array for name, array in stored.items()}
         state = _unpack(header["state"], verified(_STATE, header["state_sha256"])) if with_state else None
         return Checkpoint(dict(header["config"]), header["interface"], weights, header["about"], state)
 

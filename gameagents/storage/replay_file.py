@@ -119,9 +119,8 @@ class ReplayWriter:
         self._flush()
         self._write_arrays("final.safetensors", _prefixed("observation", final_observation))
         if opponent_actions:
-            self._write_arrays(
-                "opponent.safetensors", _prefixed("action", self.interface.own_terms(opponent_actions))
-            )
+            moves = self.interface.own_terms(opponent_actions)
+            self._write_arrays("opponent.safetensors", _prefixed("action", moves))
         if self._signals:
             steps = range(self._steps)
             signals = {name: np.array([at.get(t, 0.0) for t in steps]) for name, at in self._signals.items()}
@@ -147,9 +146,8 @@ class ReplayWriter:
             arrays |= _prefixed("action", self.interface.own_terms(steps.actions))
             arrays |= _prefixed("call", steps.calls) | _prefixed("role", steps.roles)
             name = f"steps/{len(self._archive.filelist):05d}.safetensors"
-            self._write_arrays(
-                name, arrays | {"reward": steps.reward.astype(float), "skipped": steps.skipped}
-            )
+            arrays |= {"reward": steps.reward.astype(float), "skipped": steps.skipped}
+            self._write_arrays(name, arrays)
 
     def _write_arrays(self, name: str, arrays: Arrays) -> None:
         self._write(name, safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()}))
@@ -191,15 +189,8 @@ class Replay:
                     raise ValueError(f"{name} has steps or rewards that cannot be")
                 score += float(reward.sum())
                 observation, actions = self._observation(arrays), self._actions(arrays)
-                yield Steps(
-                    observation,
-                    actions,
-                    reward,
-                    arrays["skipped"].astype(bool),
-                    _without("opinion", arrays),
-                    _without("call", arrays),
-                    _roles(arrays),
-                )
+                notes = _without("opinion", arrays), _without("call", arrays), _roles(arrays)
+                yield Steps(observation, actions, reward, arrays["skipped"].astype(bool), *notes)
             if count != self.header.steps:
                 raise ValueError(f"it holds {count} of its {self.header.steps} steps")
             if not math.isclose(score, self.header.score, rel_tol=1e-6, abs_tol=1e-6):
@@ -227,9 +218,8 @@ class Replay:
 
     def _observation(self, arrays: Arrays) -> Arrays:
         observation = _without("observation", arrays)
-        if {
-            key: (array.shape[1:], array.dtype) for key, array in observation.items()
-        } != self.interface.layout:
+        layout = {key: (array.shape[1:], array.dtype) for key, array in observation.items()}
+        if layout != self.interface.layout:
             raise ValueError("its observations do not fit its spaces")
         return observation
 
@@ -285,15 +275,8 @@ def find_replays(paths: Iterable[str | os.PathLike[str]], suffixes: Iterable[str
         if not path.exists():
             raise InputError(f"{path} does not exist")
         # Hidden files are unfinished replays, or the ._ files that macOS leaves on shared drives.
-        files = (
-            [path]
-            if path.is_file()
-            else [
-                file
-                for file in sorted(path.rglob("[!.]*"))
-                if file.suffix.lower() in endings and file.is_file()
-            ]
-        )
+        inside = (file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in endings)
+        files = [path] if path.is_file() else [file for file in inside if file.is_file()]
         if not files:
             raise InputError(f"{path} holds no {SUFFIX} file")
         found |= {file.resolve(): file for file in files}
@@ -322,21 +305,13 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
     if member.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):
         raise ValueError(f"{name} is not deflated")
     with archive.open(member) as file:
-        return file.read(
-            member.file_size + 1
-        )  # With a size, a member that lies about its own is not inflated.
+        return file.read(member.file_size + 1)  # so that a member that lies about its size is not inflated
 
 
 def _checked_header(fields: dict[str, Any]) -> Header:
     header = Header(**fields)
-    kinds: dict[str, Any] = {
-        "game": str,
-        "config": dict,
-        "player": dict,
-        "steps": int,
-        "score": int | float,
-        "seed": int | None,
-    }
+    kinds: dict[str, Any] = {"game": str, "config": dict, "player": dict, "steps": int}
+    kinds |= {"score": int | float, "seed": int | None}
     if wrong := [name for name, kind in kinds.items() if not isinstance(getattr(header, name), kind)]:
         raise ValueError(f"{wrong[0]} in its header has the wrong type")
     if header.steps < 1 or not 0 <= (header.seed or 0) < 2**63:

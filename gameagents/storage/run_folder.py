@@ -43,9 +43,8 @@ class RunFolder:
                 if not path.exists():
                     raise InputError("cannot make the folder runs. Choose another with --out.") from None
             except OSError as error:
-                raise InputError(
-                    f"cannot make {path}: {error.strerror}. Choose another with --out."
-                ) from None
+                complaint = f"cannot make {path}: {error.strerror}"
+                raise InputError(f"{complaint}. Choose another with --out.") from None
         return cls(path)
 
     def refuse_if_used(self) -> None:

@@ -45,9 +45,7 @@ class SweepFolder:
         run = self.run(trial, seed)
         with write_errors(run.path):
             run.path.parent.mkdir(exist_ok=True)
-            if (
-                run.path.exists() and not run.record_file.exists()
-            ):  # killed while its first files were written
+            if run.path.exists() and not run.record_file.exists():  # killed as its first files were written
                 shutil.rmtree(run.path)
         write_atomically(self.gin_file(trial), gin)
 
@@ -62,9 +60,8 @@ class SweepFolder:
         RunFolder(self.path).refuse_if_used()
 
     def write(self, record: Record) -> None:
-        write_atomically(
-            self.record_file, strict_json({"format": FORMAT, **dataclasses.asdict(record)}, 1) + "\n"
-        )
+        fields = {"format": FORMAT, **dataclasses.asdict(record)}
+        write_atomically(self.record_file, strict_json(fields, 1) + "\n")
 
     def read(self) -> Record:
         if not self.record_file.is_file():

@@ -1,23 +1,21 @@
 """Starts and resumes sweeps."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gameagents.components import labelled
-from gameagents.config.bindings import Binding
+from gameagents.config.bindings import Binding, lines_of
 from gameagents.config.job import layer, read_settings
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError, Interrupted, blamed_on
+from gameagents.errors import InputError, Interrupted, blamed_on, command_line
 from gameagents.processes.interrupts import DeferredSignals
 from gameagents.registry import Registry
 from gameagents.storage.checkpoints import malformed_as_input_error
 from gameagents.storage.run_folder import RunFolder
 from gameagents.sweeps.folder import Record, SweepFolder
-from gameagents.sweeps.gin_text import lines_of
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.results import require_a_score, summary, write_best
 from gameagents.sweeps.scheduler import Scheduler
@@ -83,11 +81,8 @@ def _stored_plan(request: Request, folder: SweepFolder, record: Record) -> Plan:
     if fixed := [binding for binding in changes if binding.name not in _MAY_CHANGE]:
         raise InputError(f"{fixed[0].origin}: a resumed sweep can change only {', '.join(_MAY_CHANGE)}")
     with blamed_on(f"{folder.record_file} is damaged"):
-        stored = [
-            replace(binding, origin=str(folder.record_file))
-            for binding in read_settings(record.gin, registry)
-            if binding.section != "cluster"
-        ]
+        read = read_settings(record.gin, registry)
+        stored = [replace(each, origin=str(folder.record_file)) for each in read if each.section != "cluster"]
     played = set()
 
     def vet(config: Config) -> None:
@@ -121,11 +116,8 @@ def _carry_out(plan: Plan, folder: SweepFolder, record: Record, request: Request
         )
         Scheduler(plan, folder, record, request.device, request.say).run(signals)
     if signals.received is not None:
-        flags = [("--plugin", file) for file in request.plugins]
-        flags += [("--game", game) for game in request.games]
-        flags += [] if plan.address is None else [("--cluster", plan.address)]
-        words = [word for flag in flags for word in flag]
-        command = shlex.join(["gameagents", "sweep", "--resume", str(folder.path), *words])
+        flags: Any = {"plugin": request.plugins, "game": request.games, "cluster": [plan.address]}
+        command = command_line("sweep", "--resume", folder.path, **flags)
         raise Interrupted(signals.received, f"Interrupted. Go on with: {command}")
     require_a_score(record)
     write_best(plan, folder, record)

@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gameagents.config.bindings import Binding, follow_macro
+from gameagents.config.bindings import Binding, follow_macro, lines_of
 from gameagents.config.job import BUDGETS
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import pin_scopes, scoped_configs
 from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.registry import Registry
-from gameagents.sweeps.gin_text import lines_of
 from gameagents.sweeps.settings import SECTION, read_sweep_settings
 from gameagents.sweeps.space import Choices, Dimension, Interval, Point, bind, read_dimension
 
@@ -44,20 +43,9 @@ class Plan:
             )
         self.space = self._read_space()
         self.space = {name: self._checked(name) for name in self.space}
-
-    @property
-    def seeds(self) -> range:
-        return range(self.base.run.seed, self.base.run.seed + self.settings.seeds)
-
-    @property
-    def size(self) -> float:
-        """How many different points the space has."""
-        return math.prod(dimension.size for dimension in self.space.values())
-
-    @property
-    def trials(self) -> int:
-        """The baseline comes on top of these."""
-        return int(min(self.settings.trials, self.size))
+        self.seeds = range(self.base.run.seed, self.base.run.seed + self.settings.seeds)
+        points = math.prod(dimension.size for dimension in self.space.values())
+        self.trials = int(min(self.settings.trials, points))  # The baseline comes on top of these.
 
     def values(self, point: Point) -> dict[str, Any]:
         return {name: self.space[name].value(drawn) for name, drawn in point.items()}

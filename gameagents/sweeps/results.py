@@ -1,14 +1,15 @@
-"""What a sweep found: the best config as a gin file, and the summary that the command prints."""
+"""What a sweep found: the best config as a gin file, and the summary and lines that are printed."""
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from gameagents.components import labelled
+from gameagents.config.bindings import Macro, Reference
 from gameagents.errors import RunError
 from gameagents.files import write_atomically
 from gameagents.sweeps.folder import Record, SweepFolder
-from gameagents.sweeps.gin_text import as_json
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.trials import Trial, ranked
 
@@ -69,3 +70,25 @@ def summary(plan: Plan, folder: SweepFolder, record: Record) -> dict[str, Any]:
         "note": BIAS,
         "trials": [entry(trial) for trial in record.trials],
     }
+
+
+def listed(values: Mapping[str, Any]) -> str:
+    """`values` are as in the JSON output."""
+    shown = {name: f"{value:.4g}" if isinstance(value, float) else value for name, value in values.items()}
+    return ", ".join(f"{name} = {value}" for name, value in shown.items()) or "the baseline"
+
+
+def outcome_of(plan: Plan, trial: Trial) -> str:
+    if trial.error is not None:
+        return f"{trial.state}: {trial.error}"
+    score = f"{trial.means[-1]:,.2f} after {plan.settings.marks[len(trial.means) - 1]:.0%} of the budget"
+    return score if trial.state == "running" else f"{score}, {trial.state}"
+
+
+def as_json(value: Any) -> Any:
+    """Macros and references become their gin text."""
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    return repr(value) if isinstance(value, Macro | Reference) else value

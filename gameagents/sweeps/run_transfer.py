@@ -22,9 +22,8 @@ def unpack(files: Files, folder: RunFolder) -> None:
     """In an order that leaves a folder which resumes, wherever the process is killed."""
     paths = {folder.path / name: content for name, content in files.items()}
     # Resuming drops the metrics that are ahead of the checkpoint, and run.json says that the rest is there.
-    for path in sorted(
-        paths, key=lambda path: (path == folder.record_file, path != folder.metrics_file, path)
-    ):
+    order = sorted(paths, key=lambda path: (path == folder.record_file, path != folder.metrics_file, path))
+    for path in order:
         with write_errors(path):
             path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, paths[path])

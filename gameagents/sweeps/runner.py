@@ -77,9 +77,9 @@ class Runner:
         try:
             ended = _completion(folder) < task.until and self._train(task, folder, deadline)
             completion = 1 if ended else _completion(folder)
-            return (
-                Result(self._score(task, folder), completion >= 1) if completion >= task.until else Result()
-            )
+            if completion < task.until:
+                return Result()
+            return Result(self._score(task, folder), completion >= 1)
         except Exception as error:  # A full disk is no fault of the trial's, so it ends the sweep.
             if isinstance(error.__cause__, OSError) and isinstance(error, RunError):
                 raise
@@ -93,13 +93,12 @@ class Runner:
             return stopped or time.monotonic() > deadline or (status.completion or 0) >= task.until
 
         common: dict[str, Any] = {"plugins": self._plugins, "callbacks": [pause], "progress": False}
+        common["device"] = task.device
         if folder.record_file.exists():
-            run = resume(folder.path, game=task.games, device=task.device, **common)
+            run = resume(folder.path, game=task.games, **common)
         else:
             settings = {} if task.threads is None else {"run.threads": task.threads}
-            run = train(
-                gin=task.gin, settings=settings, seed=task.seed, device=task.device, out=folder.path, **common
-            )
+            run = train(gin=task.gin, settings=settings, seed=task.seed, out=folder.path, **common)
         if run.stop_reason == "callback":
             folder.write_record({**folder.read_record(), "state": "interrupted"})
         return run.stop_reason != "callback"

@@ -12,10 +12,8 @@ from gameagents.processes.hosts import Host, HostLost, Hosts, open_hosts
 from gameagents.processes.interrupts import DeferredSignals
 from gameagents.sweeps import search
 from gameagents.sweeps.folder import Record, SweepFolder
-from gameagents.sweeps.gin_text import as_json
 from gameagents.sweeps.plan import Plan
-from gameagents.sweeps.progress import listed, outcome_of
-from gameagents.sweeps.results import write_best
+from gameagents.sweeps.results import as_json, listed, outcome_of, write_best
 from gameagents.sweeps.run_transfer import pack_to_resume, unpack
 from gameagents.sweeps.runner import Result, Runner, Task
 from gameagents.sweeps.trials import State, Trial

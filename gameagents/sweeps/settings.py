@@ -45,10 +45,8 @@ def read_sweep_settings(bindings: Sequence[Binding]) -> tuple[SweepSettings, str
             known = [f"{SECTION}.{key}" for key in schema]
             raise InputError(f"{binding.origin}: {unknown_name('parameter', name, known)}")
         with blamed_on(f"{binding.origin}: {name}"):
-            values[key], origins[key] = (
-                convert(follow_macro(binding.value, bindings), schema[key].hint),
-                binding.origin,
-            )
+            values[key] = convert(follow_macro(binding.value, bindings), schema[key].hint)
+            origins[key] = binding.origin
     if not values.get("space"):
         raise InputError(
             "there is nothing to search. Set sweep.space in a gin file, for example: sweep.space = "

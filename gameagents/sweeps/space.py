@@ -22,22 +22,12 @@ _NAME = re.compile(r"(?:(?P<scope>[\w/]+)/)?(?P<section>[A-Za-z_]\w*)(?:\.(?P<pa
 _FORMS = "a list of choices, such as [1, 2, 4], or a range, such as {'low': 0.1, 'high': 0.3}"
 
 
-@dataclass(frozen=True)
 class Choices:
-    values: Sequence[Any]
-
-    @property
-    def examples(self) -> Sequence[Any]:
-        return self.values
-
-    @property
-    def size(self) -> float:
-        return len(self.values)
-
-    @property
-    def distribution(self) -> BaseDistribution:
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = self.examples = values
+        self.size = len(values)
         # Optuna takes only scalars as choices, and a choice may be a list or a schedule.
-        return CategoricalDistribution(range(len(self.values)))
+        self.distribution = CategoricalDistribution(range(len(values)))
 
     def value(self, drawn: int) -> Any:
         return self.values[drawn]

@@ -5,6 +5,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -32,16 +34,14 @@ def observations(probe: Probe) -> None:
                 try:
                     value = leaf.pick(moment.observation)
                 except (LookupError, TypeError):
-                    raise Violation(
-                        f"{leaf.name!r} is missing ({place})", "Give every entry of observation_space."
-                    ) from None
+                    remedy = "Give every entry of observation_space."
+                    raise Violation(f"{leaf.name!r} is missing ({place})", remedy) from None
                 with warnings.catch_warnings(action="ignore"):
                     inside = leaf.space.contains(value)
                 if not inside:
                     array = np.asarray(value)
-                    span = (
-                        f"from {array.min()} to {array.max()}" if array.dtype.kind in "biuf" else repr(value)
-                    )
+                    is_numeric = array.dtype.kind in "biuf"
+                    span = f"from {array.min()} to {array.max()}" if is_numeric else repr(value)
                     raise Violation(
                         f"{leaf.name!r} is {array.dtype} {array.shape}, {span}, "
                         f"outside its space {leaf.space} ({place})",
@@ -51,9 +51,8 @@ def observations(probe: Probe) -> None:
             try:
                 check_rewards(np.array([one_reward(moment.reward)]))
             except BadOutput:
-                raise Violation(
-                    f"the reward is {moment.reward!r} ({place})", "Give a finite float: 0.0 for none."
-                ) from None
+                remedy = "Give a finite float: 0.0 for none."
+                raise Violation(f"the reward is {moment.reward!r} ({place})", remedy) from None
             if not all(isinstance(flag, bool | np.bool_) for flag in (moment.terminated, moment.truncated)):
                 raise Violation(f"terminated or truncated is not a bool ({place})", "Wrap both in bool().")
 
@@ -75,9 +74,9 @@ def buffers(probe: Probe) -> None:
     env = probe.new_env()
     for moment in [moment for seed in SEEDS[:2] for moment in probe.episode(env, seed)]:
         if not probe.same(moment, replace(moment, observation=moment.original)):
+            remedy = "Return a copy from reset() and step(), such as self.board.copy()."
             raise Violation(
-                "an observation changed after it was given out, so the game reuses its buffer",
-                "Return a copy from reset() and step(), such as self.board.copy().",
+                "an observation changed after it was given out, so the game reuses its buffer", remedy
             )
 
 
@@ -91,13 +90,10 @@ def masks(probe: Probe) -> str | None:
             for moment in probe.episode(env, seed):
                 moments.append(moment)
                 if probe.interface.mask_is_outside and moment.mask is None and not moment.ended:
-                    raise Violation(
-                        "a step gave no mask", "Put 'action_mask' in the info of reset() and of every step()."
-                    )
+                    remedy = "Put 'action_mask' in the info of reset() and of every step()."
+                    raise Violation("a step gave no mask", remedy)
     except RunError as error:
-        remedy = (
-            "End the episode when no move is left, or add a 'pass' action. A mask has one entry a choice."
-        )
+        remedy = "End the episode when no move is left, or add a 'pass' action. A mask has an entry a choice."
         raise Violation(f"{error} (seed {seed}, step {len(moments) - 1})", remedy) from None
     seen = [probe.encode(moment) for moments in episodes.values() for moment in moments if not moment.ended]
     if all(arrays[key].all() for arrays in seen for key in spec.masks.values()):
@@ -118,10 +114,7 @@ def _compare_mask_with_effects(probe: Probe, episodes: dict[int, list[Moment]]) 
         seed = int(generator.choice(list(episodes)))
         time = int(generator.integers(min(len(episodes[seed]) - 1, 40)))
         before = probe.encode(episodes[seed][time])
-        if (
-            not probe.same(probe.reset(env, seed), episodes[seed][0])
-            or probe.first_difference(env, episodes[seed][1 : time + 1]) is not None
-        ):
+        if not probe.repeats(env, seed, episodes[seed][: time + 1]):
             return  # The check of seeds reports this.
         choice = int(generator.integers(before[key].shape[1]))
         allowed, changed = bool(before[key][0, choice]), False
@@ -152,42 +145,29 @@ def seeds(probe: Probe) -> str | None:
         (used, "a used", "Set all of the game's state in reset(), and draw only on self.np_random."),
     ]:
         for seed, moments in reversed(list(zip(SEEDS, episodes, strict=True))):
-            if (
-                not probe.same(probe.reset(env, seed), moments[0])
-                or probe.first_difference(env, moments[1:]) is not None
-            ):
-                raise Violation(
-                    f"the same seed and actions give another episode in {which} environment", remedy
-                )
-    for seed in SEEDS[1:]:
-        if (
-            not probe.same(probe.reset(used, seed), episodes[0][0])
-            or probe.first_difference(used, episodes[0][1:]) is not None
-        ):
-            return None
+            if not probe.repeats(env, seed, moments):
+                detail = f"the same seed and actions give another episode in {which} environment"
+                raise Violation(detail, remedy)
+    if not all(probe.repeats(used, seed, episodes[0]) for seed in SEEDS[1:]):
+        return None
     if used.unwrapped.np_random_seed != SEEDS[-1]:
-        raise Violation(
-            "reset() ignores its seed", "Begin it with super().reset(seed=seed), and draw on self.np_random."
-        )
+        remedy = "Begin it with super().reset(seed=seed), and draw on self.np_random."
+        raise Violation("reset() ignores its seed", remedy)
     return "every seed gives the same episode, which is right only for a game without chance"
 
 
 def saved_state(probe: Probe) -> str | None:
     env = probe.new_env()
     if not hasattr(env, "get_state") and not hasattr(env, "set_state"):
-        return (
-            "there is no get_state(), so a resumed run plays the unfinished episodes again from their starts"
-        )
+        return "there is no get_state(), so a resumed run plays unfinished episodes again from their starts"
     if not hasattr(env, "get_state") or not hasattr(env, "set_state"):
         raise Violation("only one of get_state() and set_state() exists", "Add the other.")
+    new_batch = partial(EnvList, probe.new_env, 1, probe.interface)
     for seed in SEEDS:
         moments = list(probe.episode(env, seed))
         next_start = probe.reset(env, None)
         halfway = (len(moments) - 1) // 2
-        with (
-            EnvList(probe.new_env, 1, probe.interface) as source,
-            EnvList(probe.new_env, 1, probe.interface) as target,
-        ):
+        with new_batch() as source, new_batch() as target:
             games = np.zeros(1, int)
             actions = [probe.interface.encode_actions([moment.action]) for moment in moments[1:]]
             source.reset(games, [seed])
@@ -198,21 +178,18 @@ def saved_state(probe: Probe) -> str | None:
             try:
                 stored = copy_state(state)
             except RunError as error:
-                raise Violation(
-                    str(error), "Let get_state() give a dict of arrays, numbers, text and lists."
-                ) from None
+                remedy = "Let get_state() give a dict of arrays, numbers, text and lists."
+                raise Violation(str(error), remedy) from None
             for action in actions[halfway:]:
                 source.step(games, action)
             if repr(copy_state(state)) != repr(stored):
-                raise Violation(
-                    "a saved state changed as the game went on", "Copy arrays and lists in get_state()."
-                )
+                remedy = "Copy arrays and lists in get_state()."
+                raise Violation("a saved state changed as the game went on", remedy)
             stored["envs"][0]["last_seed"] += 100  # so that what the state lacks is not restored by luck
             target.set_state(stored)
             remedy = "Let get_state() and set_state() cover every attribute that reset() or step() changes."
-            for time, (action, moment) in enumerate(
-                zip(actions[halfway:], moments[halfway + 1 :], strict=True), 1
-            ):
+            rest = zip(actions[halfway:], moments[halfway + 1 :], strict=True)
+            for time, (action, moment) in enumerate(rest, 1):
                 outcome = target.step(games, action)
                 same = outcome.reward[0] == moment.reward and outcome.ended[0] == moment.ended
                 if not same or not same_arrays(outcome.observation, probe.encode(moment)):
@@ -235,19 +212,14 @@ def batch(probe: Probe) -> None:
         given = [(native.reset(games, SEEDS[:3]), [moments[0] for moments in episodes])]
         while len(games := np.flatnonzero([len(moments) > len(given) for moments in episodes])):
             moments = [episodes[index][len(given)] for index in games]
-            outcome = native.step(
-                games, probe.interface.encode_actions([moment.action for moment in moments])
-            )
+            outcome = native.step(games, probe.interface.encode_actions([each.action for each in moments]))
             if outcome.reward.tolist() != [moment.reward for moment in moments]:
-                raise Violation(
-                    "the batch pays other rewards than one game", "Give one row for each of `games`."
-                )
+                remedy = "Give one row for each of `games`."
+                raise Violation("the batch pays other rewards than one game", remedy)
             given.append((outcome.observation, moments))
     for observation, moments in given:
         if not all(same_arrays(take(observation, [row]), probe.encode(m)) for row, m in enumerate(moments)):
-            remedy = (
-                "Give each game its own generator, touch only `games`, and allocate new arrays in observe()."
-            )
+            remedy = "Give each game its own generator, touch only `games`, and make new arrays in observe()."
             raise Violation("a game in a batch differs from the same game alone", remedy)
 
 
@@ -258,19 +230,10 @@ def pictures(probe: Probe) -> str | None:
         if env.render_mode == "rgb_array":
             picture = np.asarray(env.render())
             if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
-                raise Violation(
-                    f"render() gives {picture.dtype} {picture.shape}", "Give uint8 [row, column, RGB]."
-                )
+                remedy = "Give uint8 [row, column, RGB]."
+                raise Violation(f"render() gives {picture.dtype} {picture.shape}", remedy)
             return None
     return "it takes no render_mode='rgb_array', so videos show its observations"
 
 
-CHECKS: list[Callable[[Probe], str | None]] = [
-    masks,
-    observations,
-    buffers,
-    seeds,
-    saved_state,
-    batch,
-    pictures,
-]
+CHECKS: list[Callable[[Probe], Any]] = [masks, observations, buffers, seeds, saved_state, batch, pictures]

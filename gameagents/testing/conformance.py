@@ -34,9 +34,8 @@ def examine_game(
         except InputError as error:
             if str(error).startswith(("run.", "--")):
                 raise
-            finding = Finding(
-                "specs", "problem", str(error), "Make the declared specs agree with the spaces."
-            )
+            remedy = "Make the declared specs agree with the spaces."
+            finding = Finding("specs", "problem", str(error), remedy)
         except Exception as error:  # noqa: BLE001 - whatever the game raises is a finding
             finding = Finding(subject, "problem", _describe(error), "Mend this, then run the check again.")
         if finding.status != "problem" or all(finding.detail != earlier.detail for earlier in findings):

@@ -95,12 +95,10 @@ class Probe:
         outcomes = [(m.reward, bool(m.terminated), bool(m.truncated)) for m in (first, second)]
         return outcomes[0] == outcomes[1] and same_arrays(self.encode(first), self.encode(second))
 
-    def first_difference(self, env: gymnasium.Env, moments: list[Moment]) -> int | None:
-        """Play the actions of `moments`, and give the index of the first that turns out otherwise."""
-        return next(
-            (i for i, moment in enumerate(moments) if not self.same(moment, self.step(env, moment.action))),
-            None,
-        )
+    def repeats(self, env: gymnasium.Env, seed: int, moments: list[Moment]) -> bool:
+        """Whether this seed and the actions of `moments` bring them all about again."""
+        again = (self.step(env, moment.action) for moment in moments[1:])
+        return self.same(self.reset(env, seed), moments[0]) and all(map(self.same, moments[1:], again))
 
 
 def same_arrays(first: Arrays, second: Arrays) -> bool:

@@ -33,11 +33,8 @@ _log = logging.getLogger(__name__)
 def calibrate(config: Config, interface: Interface) -> None:
     """Store what is found as the first steps of `preprocess.entries`, so that the agent keeps it."""
     settings = config.values["preprocess"]
-    doubted = [
-        name
-        for name in _with_doubtful_bounds(interface, settings["vectors"])
-        if name not in settings["entries"]
-    ]
+    doubtful = _with_doubtful_bounds(interface, settings["vectors"])
+    doubted = [name for name in doubtful if name not in settings["entries"]]
     if not doubted or not settings["calibrate"]:
         return
     starts = [path for own in [config, *scoped_configs(config)] if (path := own.section("start").agent)]
@@ -47,11 +44,8 @@ def calibrate(config: Config, interface: Interface) -> None:
         found = {name: step for name, step in firsts.items() if name in doubted and step[PART_KEY] in _PARTS}
     else:
         seen = _random_observations(config, interface)
-        found = {
-            name: step
-            for name in doubted
-            if (step := _step_for(interface.observation[name], seen[name], _unbounded(interface, name)))
-        }
+        each = {n: _step_for(interface.observation[n], seen[n], _unbounded(interface, n)) for n in doubted}
+        found = {name: step for name, step in each.items() if step}
     for name, step in found.items():
         _log.warning(
             f"Observation {name!r} is far from the size that its bounds suggest, so it is read with "

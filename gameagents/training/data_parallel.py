@@ -81,9 +81,8 @@ class _Leader(Trainer):
     def set_state(self, state: dict[str, Any], steps: int) -> None:
         super().set_state(state, steps)
         for rank, saved in state["followers"].items():
-            self._followers[rank].send(
-                "set_state", saved if state["games"] else {**saved, "games": None}, steps
-            )
+            own = saved if state["games"] else {**saved, "games": None}
+            self._followers[rank].send("set_state", own, steps)
         self._answers(steps, list(state["followers"]))
 
     def _recruit(self, rank: int, seed: int) -> Host:

@@ -35,10 +35,8 @@ class Loop:
 
     def run(self, signals: DeferredSignals) -> str:
         """Train until there is a reason to stop, and give that reason."""
-        with (
-            contextlib.closing(MetricsLog(self._folder, self._tally.steps)) as self._log,
-            self._compiling.watching(),
-        ):
+        log = MetricsLog(self._folder, self._tally.steps)
+        with contextlib.closing(log) as self._log, self._compiling.watching():
             try:
                 if not self._folder.checkpoints():
                     self._save()
@@ -47,12 +45,9 @@ class Loop:
                 if self._has_unsaved_work():
                     self._save()
             except NotFinite as error:
-                kept = "".join(
-                    f" The last good checkpoint is {path}." for path in self._folder.checkpoints()[-1:]
-                )
-                raise RunError(
-                    f"training diverged after {self._tally.steps:,} steps: {error}.{kept}"
-                ) from None
+                kept = "".join(f" The last good checkpoint is {p}." for p in self._folder.checkpoints()[-1:])
+                steps = self._tally.steps
+                raise RunError(f"training diverged after {steps:,} steps: {error}.{kept}") from None
             except Exception:
                 # The weights are sound, but the games may be in any state.
                 if self._has_unsaved_work():
@@ -72,14 +67,12 @@ class Loop:
             for name, value in advance.metrics.items():
                 self._unlogged[name].append(value)
             wishes = [callback(status) for callback in self._callbacks]
-            reason = self._session.stop_reason() or (
-                "learner" if advance.finished else "callback" if any(wishes) else None
-            )
+            wish = "learner" if advance.finished else "callback" if any(wishes) else None
+            reason = self._session.stop_reason() or wish
             every = self._recording.every_steps
             if every is not None and status.steps // every > (status.steps - advance.steps) // every:
-                self._session.record(
-                    self._folder.replay_folder, self._recording.episodes, lambda: signals.received is not None
-                )
+                folder, episodes = self._folder.replay_folder, self._recording.episodes
+                self._session.record(folder, episodes, lambda: signals.received is not None)
             save = self._is_time_to_save(status) or self._session.ended_stage is not None
             if save or self._is_time_to_log(status):
                 self._write_metrics(status)
@@ -105,9 +98,7 @@ class Loop:
         if status.steps == self._logged.steps:
             return
         speed = (status.steps - self._logged.steps) / max(status.seconds - self._logged.seconds, 1e-9)
-        counts = {
-            name: getattr(status, name) for name in ("episodes", "seconds", "mean_return", "mean_length")
-        }
+        counts = {key: getattr(status, key) for key in ("episodes", "seconds", "mean_return", "mean_length")}
         means = {name: fmean(values) for name, values in self._unlogged.items()}
         self._log.write(status.steps, {**counts, "steps_per_second": speed, **means, **self._tally.totals})
         self._logged = status

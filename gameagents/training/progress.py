@@ -35,13 +35,8 @@ class ProgressDisplay:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._console.print(printable(title))
         self._first = self._shown = self._latest = first
-        self._bar = Progress(
-            BarColumn(bar_width=None),
-            TextColumn("{task.description}", markup=False),
-            console=self._console,
-            auto_refresh=False,
-            redirect_stdout=False,
-        )
+        columns = BarColumn(bar_width=None), TextColumn("{task.description}", markup=False)
+        self._bar = Progress(*columns, console=self._console, auto_refresh=False, redirect_stdout=False)
         self._task = self._bar.add_task("starting", total=None if first.completion is None else 1)
 
     def __enter__(self) -> Self:
@@ -67,11 +62,9 @@ class ProgressDisplay:
     def _show(self, status: Status) -> None:
         self._shown = status
         seconds = max(status.seconds - self._first.seconds, 1e-9)
-        parts = [
-            f"{status.steps:,} steps",
-            f"return {'-' if status.mean_return is None else format(status.mean_return, ',.2f')}",
-            f"{(status.steps - self._first.steps) / seconds:,.0f} steps/s",
-        ]
+        speed = (status.steps - self._first.steps) / seconds
+        score = "-" if status.mean_return is None else format(status.mean_return, ",.2f")
+        parts = [f"{status.steps:,} steps", f"return {score}", f"{speed:,.0f} steps/s"]
         if "stage" in status.metrics:
             parts.insert(1, f"stage {status.metrics['stage']:.0f}")
         done = (status.completion or 0) - (self._first.completion or 0)
@@ -79,8 +72,7 @@ class ProgressDisplay:
             left = min(seconds * (1 - status.completion) / done, 1e9)
             parts = [f"{status.completion:4.0%}", *parts, f"{datetime.timedelta(seconds=round(left))} left"]
         if self._console.is_interactive:
-            self._bar.update(
-                self._task, completed=status.completion, description="  ".join(parts), refresh=True
-            )
+            text = "  ".join(parts)
+            self._bar.update(self._task, completed=status.completion, description=text, refresh=True)
         else:
             self._console.print("  ".join(parts))

@@ -3,11 +3,9 @@
 import contextlib
 import datetime
 import importlib.metadata
-import itertools
 import logging
 import os
 import platform
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +23,7 @@ from gameagents.config.scoping import (
     stage_configs,
     without_last_budget,
 )
-from gameagents.errors import InputError, Interrupted, RunError
+from gameagents.errors import InputError, Interrupted, RunError, command_line
 from gameagents.files import write_atomically
 from gameagents.processes.interrupts import DeferredSignals
 from gameagents.registry import PluginSource, Registry
@@ -86,13 +84,7 @@ def train(
     The named arguments override `settings`, which override the `gin` files. Where no file chooses the
     game, its shipped settings apply first. Ctrl-C saves, then raises `KeyboardInterrupt`.
     """
-    flags: dict[str, Any] = {
-        "game": game,
-        "model": model,
-        "learner": learner,
-        "steps": steps,
-        "minutes": minutes,
-    }
+    flags: Any = {"game": game, "model": model, "learner": learner, "steps": steps, "minutes": minutes}
     registry = Registry(plugins)
     bindings = layer(registry, gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
     config = Config([*bindings, *_cluster_flag(cluster)], registry)
@@ -141,10 +133,7 @@ def resume(
             with malformed_as_input_error(latest):
                 tally.set_state((checkpoint.state or {})["tally"])
         config = config.changed([*_new_budget(config, tally, steps, minutes), *_cluster_flag(cluster)])
-        with (
-            printing_notes(progress),
-            open_session(config, resuming=checkpoint is not None) as session,
-        ):
+        with printing_notes(progress), open_session(config, resuming=checkpoint is not None) as session:
             if latest is not None and checkpoint is not None:
                 session.restore(checkpoint, latest)
             del checkpoint  # which may hold a whole replay memory
@@ -156,10 +145,7 @@ def _warn_of_unread(given: list[Binding], config: Config) -> None:
     configs = [config, *scoped_configs(config)]
     for binding in given:
         if binding.parameter and not binding.scope and not any(own.reads(binding) for own in configs):
-            _log.warning(
-                f"{binding.section}.{binding.parameter} has no effect on {method_of(config)} "
-                f"in {config.game.name}."
-            )
+            _log.warning(f"{binding.name} has no effect on {method_of(config)} in {config.game.name}.")
 
 
 def _cluster_flag(address: str | None) -> list[Binding]:
@@ -173,12 +159,9 @@ def _games_of(config: Config) -> dict[str, Config]:
 def _resume_command(config: Config, folder: RunFolder) -> str:
     """With all that a stored file may not choose."""
     address = config.section("cluster").address
-    flags = [
-        *(("--game", name) for name, item in _games_of(config).items() if item.needs_consent),
-        *(("--plugin", str(path)) for path in config.registry.plugin_files),
-        *([("--cluster", address)] if address else []),
-    ]
-    return shlex.join(["gameagents", "run", "--resume", str(folder.path), *itertools.chain(*flags)])
+    games = [name for name, item in _games_of(config).items() if item.needs_consent]
+    flags: Any = {"game": games, "plugin": config.registry.plugin_files, "cluster": [address]}
+    return command_line("run", "--resume", folder.path, **flags)
 
 
 def _config_to_resume(
@@ -203,12 +186,7 @@ def _new_budget(config: Config, tally: Tally, steps: int | None, minutes: float 
     if steps is None and minutes is None:
         return []
     asked = config.changed(named(steps=steps, minutes=minutes)).run
-    if (
-        steps is not None
-        and asked.steps is not None
-        and asked.steps < tally.steps
-        and steps != config.run.steps
-    ):
+    if steps is not None and steps != config.run.steps and (asked.steps or 0) < tally.steps:
         raise InputError(f"--steps counts from the start of the run, which is already at {tally.steps:,}")
     # More minutes leave an unspent step budget in force, so that the schedules go on as planned.
     unspent = config.run.steps if tally.steps < (config.run.steps or 0) else None
@@ -226,25 +204,16 @@ def _carry_out(
     config, tally, backend = session.config, session.tally, session.config.launch.backend
 
     def write_record(state: str) -> None:
-        counts: dict[str, float] = {
-            "steps": tally.steps,
-            "episodes": tally.episodes,
-            "seconds": tally.seconds,
-        }
-        counts |= tally.totals
-        folder.write_record(
-            {**record, **_describe(session), "state": state, **counts, "config": config.values}
-        )
+        counts = {"steps": tally.steps, "episodes": tally.episodes, "seconds": tally.seconds, **tally.totals}
+        described = {**record, **_describe(session), "state": state}
+        folder.write_record({**described, **counts, "config": config.values})
 
     with DeferredSignals() as signals, contextlib.ExitStack() as display:
         write_record("running")
         write_atomically(folder.config_file, config.to_gin())
         if progress:
-            title = (
-                f"Training {method_of(config)} "
-                f"on {labelled(config.game.name, backend)}, "
-                f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
-            )
+            place = f"{session.device.type}, seed {config.run.seed}, in {folder.path}"
+            title = f"Training {method_of(config)} on {labelled(config.game.name, backend)}, {place}"
             describe_stage = None if session.stages is None else session.stages.describe
             shown = ProgressDisplay(title, tally.status({}), describe_stage)
             callbacks = [*callbacks, display.enter_context(shown)]
@@ -257,23 +226,13 @@ def _carry_out(
         write_record("interrupted" if reason == "interrupted" else "finished")
     if signals.received is not None:
         command = _resume_command(config, folder)
-        raise Interrupted(
-            signals.received, f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
-        )
+        message = f"Interrupted, and saved at step {tally.steps:,}. Go on with: {command}"
+        raise Interrupted(signals.received, message)
     if session.stages is not None and not session.stages.in_last_stage and reason != "callback":
         _log.warning(f"The run has ended before the curriculum's last stage, in {session.stages.describe()}.")
     session.agent.name = str(folder.path)
-    counts = tally.steps, tally.episodes, tally.seconds
-    return Run(
-        folder.path,
-        config.game.name,
-        backend,
-        *counts,
-        session.own_return,
-        reason,
-        session.agent,
-        dict(tally.totals),
-    )
+    played = config.game.name, backend, tally.steps, tally.episodes, tally.seconds
+    return Run(folder.path, *played, session.own_return, reason, session.agent, dict(tally.totals))
 
 
 def _describe(session: Session) -> dict[str, Any]:

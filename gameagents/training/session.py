@@ -23,11 +23,10 @@ from gameagents.devices import (
 )
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import read_interface
-from gameagents.envs.stepper import Stepper
 from gameagents.envs.wrappers import EndlessEpisode
 from gameagents.errors import InputError
 from gameagents.evaluation.matches import episode_seeds, open_match
-from gameagents.learners.base import Advance, Algorithm, NotFinite
+from gameagents.learners.base import Advance, NotFinite
 from gameagents.processes.hosts import open_hosts
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load_weights
@@ -58,9 +57,8 @@ class Session:
             self.precision = choose_precision(config.run.precision, self.device)
             # The weights depend on both, so other learners and a resumed run must use the same.
             config.pin("run", threads=self.threads, precision=self.precision)
-            resources.enter_context(
-                torch_settings(derive_seed(config.run.seed, "torch"), self.device, self.threads)
-            )
+            seed = derive_seed(config.run.seed, "torch")
+            resources.enter_context(torch_settings(seed, self.device, self.threads))
             if not resuming:
                 calibrate(config, interface)
             self.agent = build_agent(interface, config)
@@ -78,16 +76,6 @@ class Session:
                 start_from_saved_agent(self.agent, config, load=not resuming)
                 self.trainer = start_trainer(config, self.agent, hosts)
             resources.callback(self.trainer.close)
-
-    @property
-    def learner(self) -> Algorithm:
-        """With `games`, for code that drives a plain run's learner itself."""
-        assert isinstance(self.trainer, Trainer)
-        return self.trainer.learner
-
-    def games(self) -> Stepper:
-        assert isinstance(self.trainer, Trainer)
-        return self.trainer.games()
 
     def advance(self) -> Advance:
         if self.ended_stage is not None:
@@ -116,11 +104,8 @@ class Session:
         """The running mean, unless a stage or client plays another game or back end than the run's."""
         present = self.config if self.stages is None else self.stages.config
         played = {(own.game.name, own.launch.backend) for own in client_configs(present) or [present]}
-        return (
-            self.tally.mean_return
-            if played == {(self.config.game.name, self.config.launch.backend)}
-            else None
-        )
+        is_own = played == {(self.config.game.name, self.config.launch.backend)}
+        return self.tally.mean_return if is_own else None
 
     def record(self, folder: Path, episodes: int, is_interrupted: Callable[[], bool]) -> None:
         """Play from the same starts each time, in games of their own, so that training is not affected."""
@@ -143,19 +128,10 @@ class Session:
             raise NotFinite("the weights are not finite")
         state = None
         if with_state:
-            state = {
-                "tally": self.tally.get_state(),
-                "best_return": self.best_return,
-                **self.trainer.get_state(with_games),
-                "generators": get_generators(self.device),
-            }
-        about = {
-            "steps": self.tally.steps,
-            "seconds": self.tally.seconds,
-            "mean_return": self.tally.mean_return,
-            "backend": self.config.launch.backend,
-            "game_version": self.config.game.version,
-        }
+            state = {"tally": self.tally.get_state(), "best_return": self.best_return}
+            state |= {**self.trainer.get_state(with_games), "generators": get_generators(self.device)}
+        about = {name: getattr(self.tally, name) for name in ("steps", "seconds", "mean_return")}
+        about |= {"backend": self.config.launch.backend, "game_version": self.config.game.version}
         return Checkpoint(self.config.values, self.agent.interface.to_json(), weights, about, state)
 
     def restore(self, checkpoint: Checkpoint, path: Path) -> None:
@@ -189,10 +165,8 @@ def _threads_each(config: Config, on_cluster: bool) -> int:
 
 
 def _has_work_for_hosts(config: Config) -> bool:
-    return any(
-        own.env.workers or own.launch.isolated or own.run.learners > 1 or own.learner.wraps
-        for own in [config, *stage_configs(config)]
-    )
+    configs = [config, *stage_configs(config)]
+    return any(c.env.workers or c.launch.isolated or c.run.learners > 1 or c.learner.wraps for c in configs)
 
 
 @contextmanager

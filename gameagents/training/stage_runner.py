@@ -10,9 +10,8 @@ from gameagents.agents import Agent
 from gameagents.agents.building import build_agent
 from gameagents.agents.staged import StagedAgent, stage_prefix
 from gameagents.components import labelled
-from gameagents.config.bindings import Binding
 from gameagents.config.resolution import Config
-from gameagents.config.scoping import has_an_end, stage_configs, stages_of
+from gameagents.config.scoping import NO_STAGES, has_an_end, stage_configs, stages_of
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError
@@ -120,16 +119,14 @@ class StageRunner:
     def _open(self) -> Trainer:
         if self._trainer is None:
             with self.config.located():
-                self._trainer = start_trainer(
-                    self.config, self._agents[self._index], self._hosts, self._index
-                )
+                agent = self._agents[self._index]
+                self._trainer = start_trainer(self.config, agent, self._hosts, self._index)
         return self._trainer
 
     def _go_on(self, progress: float) -> None:
         before, after = self._index, self._index + 1
-        keeps_optimizer = self._shared and _optimizer(self._configs[before]) == _optimizer(
-            self._configs[after]
-        )
+        old, new = self._configs[before], self._configs[after]
+        keeps_optimizer = self._shared and _optimizer(old) == _optimizer(new)
         moments = self._open().optimizer_states() if keeps_optimizer else {}
         self.close()
         self._enter(after, progress)
@@ -142,9 +139,7 @@ class StageRunner:
         subject = f"curriculum.stages: stage {stage.name!r}"
         require_same_spaces(agent.interface, read_interface(own), subject)
         if own.game.name != whole.game.name:
-            alone = whole.as_written(
-                [Binding("curriculum", "stages", [], subject), *whole.bindings_of(stage)]
-            )
+            alone = whole.as_written([NO_STAGES, *whole.bindings_of(stage)])
             _require_functions(read_interface(alone), agent.interface, f"{subject} plays {own.game.name}")
         if index < len(self._stages) - 1 and not has_an_end(own):
             raise InputError(
@@ -190,9 +185,4 @@ def _shapes(agent: Agent) -> dict[str, tuple[int, ...]]:
 
 def _optimizer(config: Config) -> tuple[Any, ...]:
     settings = config.values[config.learner.name]
-    return (
-        config.learner.name,
-        settings.get("optimizer"),
-        settings.get("optimizer_options"),
-        settings.get("freeze"),
-    )
+    return config.learner.name, *map(settings.get, ("optimizer", "optimizer_options", "freeze"))

@@ -64,9 +64,8 @@ class Tally:
         shares = self._shares().values()
         completion = min(1.0, max(shares)) if shares else None
         mean_length = fmean(self._lengths) if self._lengths else None
-        return Status(
-            self.steps, self.episodes, self.seconds, self.mean_return, mean_length, completion, metrics
-        )
+        counts = self.steps, self.episodes, self.seconds
+        return Status(*counts, self.mean_return, mean_length, completion, metrics)
 
     def stop_reason(self, by_score: bool = True) -> str | None:
         target = self._settings.target_return if by_score else None

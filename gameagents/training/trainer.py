@@ -28,9 +28,8 @@ def games_seed(config: Config, stage: int = 0) -> int:
 
 def require_same_spaces(run: Interface, own: Interface, subject: str) -> None:
     if differences := run.differences(own, ("the run's game", "its own")):
-        raise InputError(
-            "\n  ".join([f"{subject} must observe and act as the run's game does:", *differences])
-        )
+        complaint = f"{subject} must observe and act as the run's game does:"
+        raise InputError("\n  ".join([complaint, *differences]))
 
 
 class Trainer:
@@ -106,10 +105,7 @@ class Trainer:
         name = self.config.section("opponent").player
         if name == SELF:
             self._past_selves = PastSelves(self.agent, self.config)
-        agent = (
-            self._past_selves.agent
-            if self._past_selves
-            else fixed_opponent(name, self.config, batch.interface)
-        )
+        selves = self._past_selves
+        agent = selves.agent if selves else fixed_opponent(name, self.config, batch.interface)
         agent.to(choose_device(self.config.run.device))
         return agent.player(batch.size)

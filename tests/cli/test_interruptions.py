@@ -110,7 +110,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_last_checkpoint_whole(train, s
     [[shutil.which("gameagents", path=sysconfig.get_path("scripts"))], [sys.executable, "-m", "gameagents"]],
 )
 def test_ctrl_c_during_the_first_imports_gives_no_traceback(tmp_path, program):
-    (tmp_path / "gymnasium.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    (tmp_path / "gymnasium.py").write_text("raise KeyboardInterrupt")
     result = subprocess.run(
         [*program, "list"], env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True
     )

@@ -27,10 +27,10 @@ def test_a_lost_episode_is_neither_an_ending_nor_a_score(session, tmp_path, capl
     settings = {"faulty.fault": fault, "faulty.once": tmp_path / "failed", "env.workers": workers}
     before = set(psutil.Process().children())
     opened = session("faulty", settings | {"env.timeout_seconds": 5 if fault == "hang" else 60}, num_envs=2)
-    advance = opened.learner.advance(0)
+    advance = opened.trainer.learner.advance(0)
     assert advance.steps == (62 if fault == "die" else 63) and set(advance.episodes) == {(5, 5)}
     assert len(caplog.messages) == 1 and "restarted" in caplog.messages[0]
-    opened.games().batch.close()
+    opened.trainer.games().batch.close()
     assert set(psutil.Process().children()) <= before
 
 
@@ -79,7 +79,7 @@ def test_act_holds_an_action_as_training_does_while_it_is_legal():
 
 
 def test_the_step_limit_truncates(session):
-    games = session("counter", {"env.max_episode_steps": 2}, num_envs=1).games()
+    games = session("counter", {"env.max_episode_steps": 2}, num_envs=1).trainer.games()
     steps = [games.step({"action": np.zeros(1, int)}) for _ in range(4)]
     assert [(step.truncated[0], step.terminated[0]) for step in steps] == [(False, False), (True, False)] * 2
     assert steps[3].final_observation["observation"] == 2 and games.observation["observation"] == 0
@@ -89,5 +89,5 @@ def test_staggering_spreads_the_games_over_their_course_and_counts_no_cut_episod
     opened = session(
         "counter", {"counter.length": 8, "env.stagger_steps": 8, "ppo.rollout_steps": 17}, num_envs=4
     )
-    assert set(opened.learner.advance(0).episodes) == {(8, 8)}
-    assert opened.games().observation["observation"].flatten().tolist() == [7, 5, 3, 1]
+    assert set(opened.trainer.learner.advance(0).episodes) == {(8, 8)}
+    assert opened.trainer.games().observation["observation"].flatten().tolist() == [7, 5, 3, 1]

@@ -91,14 +91,14 @@ def test_episodes_sums_reach_the_metrics_the_score_and_the_replays(train, game, 
 
 def test_a_rollout_has_each_steps_signals_and_a_cost_in_any_game(session):
     opened = session("toll", {"env.signals": ["depth"]}, num_envs=1, plugins=[__file__])
-    signals = Collector(opened.agent, opened.games()).collect(5).signals
+    signals = Collector(opened.agent, opened.trainer.games()).collect(5).signals
     assert {name: values[:, 0].tolist() for name, values in signals.items()} == {
         "cost": [0, 1.5, 0, 1.5, 0],
         "win": [0, 0, 0, 1, 0],
         "depth": [0, 7, 0, 0, 0],
     }
     plain = session("counter")
-    assert not Collector(plain.agent, plain.games()).collect(2).signals["cost"].any()
+    assert not Collector(plain.agent, plain.trainer.games()).collect(2).signals["cost"].any()
 
 
 def test_a_run_resumed_in_an_episode_keeps_its_sums(train):

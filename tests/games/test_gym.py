@@ -174,7 +174,7 @@ def test_a_stored_id_that_imports_a_module_has_to_be_given_again(cli, workdir, m
 def test_attributes_change_the_game(session, way):
     def push(settings):
         limit = {} if way == "batched" else {"env.max_episode_steps": 100}
-        games = session("gym/CartPole-v1", settings | limit, num_envs=1).games()
+        games = session("gym/CartPole-v1", settings | limit, num_envs=1).trainer.games()
         before = games.observation["observation"][0, 1]
         games.step({"action": np.ones(1, np.int64)})
         return games.observation["observation"][0, 1] - before

@@ -13,7 +13,7 @@ from gameagents.training import Linear
 
 
 def collect(session, length):
-    return Collector(session.agent, session.games()).collect(length)
+    return Collector(session.agent, session.trainer.games()).collect(length)
 
 
 def value_at(agent, observation):
@@ -44,15 +44,15 @@ def test_advantages_do_not_cross_episodes_and_the_last_step_counts(session):
         opened = session(
             "counter", {"counter.timeout": True, "counter.first_reward": first_reward}, num_envs=1
         )
-        advantages.append(opened.learner.advantages(collect(opened, 6))[:, 0])
+        advantages.append(opened.trainer.learner.advantages(collect(opened, 6))[:, 0])
     assert (advantages[1] - advantages[0])[1:].tolist() == pytest.approx([0, 0, 0, 0, 1000])
 
 
 def test_rewards_are_clipped_for_learning_and_not_in_the_score(session):
     opened = session("counter", {"counter.reward": 50, "counter.length": 1, "ppo.reward_clip": 2})
     rollout = collect(opened, 1)
-    assert (opened.learner.advantages(rollout) + rollout.value)[0, 0] == pytest.approx(2)
-    assert opened.learner.advance(0).episodes[0].score == 50
+    assert (opened.trainer.learner.advantages(rollout) + rollout.value)[0, 0] == pytest.approx(2)
+    assert opened.trainer.learner.advance(0).episodes[0].score == 50
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
@@ -64,8 +64,8 @@ def test_no_step_leads_from_a_final_observation_to_a_reset(session, mode):
         seen = rollout.inputs["observation"][valid, game, 0].tolist()
         assert len(seen) >= 8 and seen == [time % length for time in range(len(seen))]
         assert rollout.continues[valid, game].tolist() == [time < length - 1 for time in seen]
-    assert set(opened.games().pop_episodes()) == {(2, 2), (3, 3)}
-    assert not opened.learner.advantages(rollout)[~rollout.valid].any()
+    assert set(opened.trainer.games().pop_episodes()) == {(2, 2), (3, 3)}
+    assert not opened.trainer.learner.advantages(rollout)[~rollout.valid].any()
 
 
 @pytest.mark.parametrize("core", [None, "lstm", "gru"])
@@ -81,7 +81,7 @@ def test_the_update_sees_the_policy_that_acted(session, core, critic):
     for head in opened.agent.network.heads:
         torch.nn.init.normal_(head.out.weight)
     for _ in range(2):
-        metrics = opened.learner.advance(0).metrics
+        metrics = opened.trainer.learner.advance(0).metrics
         assert metrics["kl"] < 1e-7 and metrics["clip_fraction"] == 0 and metrics["entropy"] > 0
 
 
@@ -91,7 +91,7 @@ def test_degenerate_batches_give_finite_updates(session, learner, num_envs, roll
     settings = {"learner.rollout_steps": rollout_steps, "counter.length": 1, "counter.reward": reward}
     opened = session("counter", settings, learner=learner, num_envs=num_envs)
     for _ in range(3):
-        advance = opened.learner.advance(0)
+        advance = opened.trainer.learner.advance(0)
         assert advance.steps == num_envs * rollout_steps and np.isfinite(list(advance.metrics.values())).all()
 
 
@@ -106,7 +106,7 @@ def test_gradients_in_parts_add_up_to_the_whole(train):
 def test_the_kl_limit_ends_an_update(session):
     steps = []
     for limit in (None, 1e-9):
-        learner = session("errands", {"ppo.max_kl": limit}).learner
+        learner = session("errands", {"ppo.max_kl": limit}).trainer.learner
         learner.advance(0)
         steps.append(int(learner.get_state()["optimizer"]["step"]))
     assert steps == [16, 1]
@@ -116,7 +116,7 @@ def test_a_separate_critic_has_its_own_rate(session):
     settings = {"network.critic": "separate", "ppo.critic_learning_rate": 0, "ppo.optimizer": "RMSProp"}
     opened = session("errands", settings)
     before = {name: array.copy() for name, array in opened.agent.weights().items()}
-    opened.learner.advance(0)
+    opened.trainer.learner.advance(0)
     changed = {
         name.split(".")[1] for name, array in opened.agent.weights().items() if (array != before[name]).any()
     }
@@ -133,7 +133,7 @@ def test_gradients_are_clipped(session):
     opened = session("counter", settings, learner="a2c")
     flat = lambda: torch.nn.utils.parameters_to_vector(opened.agent.network.parameters()).detach()  # noqa: E731
     before = flat()
-    assert opened.learner.advance(0).metrics["grad_norm"] > 0.1
+    assert opened.trainer.learner.advance(0).metrics["grad_norm"] > 0.1
     assert (flat() - before).norm() == pytest.approx(0.01, rel=1e-3)
 
 
@@ -148,7 +148,7 @@ def test_rescaling_the_critic_keeps_its_predictions():
 
 def test_rollouts_grow_when_a_game_allows_few_environments(session):
     opened = session("scarce", {"ppo.rollout_steps": 4}, num_envs=8)
-    assert (opened.games().batch.size, opened.learner.advance(0).steps) == (2, 32)
+    assert (opened.trainer.games().batch.size, opened.trainer.learner.advance(0).steps) == (2, 32)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_steps_on_the_flat_weights_equal_torchs_own(name, kind):
 def test_an_update_never_waits_for_the_device(session, settings):
     """Tensors on the meta device have no values, so any wait for one raises."""
     settings = {"run.model": "units_fully_conv", "run.precision": "fp32"} | settings
-    learner = session("sc2/MoveToBeacon", settings, num_envs=2).learner
+    learner = session("sc2/MoveToBeacon", settings, num_envs=2).trainer.learner
     rollout = collect_on_meta(learner)
     learner.update(learner.samples(rollout))
     assert all(value.is_meta for values in learner._measures.values() for value in values)
@@ -211,7 +211,7 @@ def collect_on_meta(learner):
 
 def test_a_staggered_cut_bootstraps_although_time_limits_do_not(session):
     settings = {"env.stagger_steps": 2, "ppo.bootstrap_time_limits": False, "ppo.gae_lambda": 0}
-    learner = session("counter", settings | {"counter.timeout": True}, num_envs=1).learner
+    learner = session("counter", settings | {"counter.timeout": True}, num_envs=1).trainer.learner
     rollout = learner._collector.collect(7)
     targets = (learner.advantages(rollout) + rollout.value)[:, 0]
     assert rollout.next_value[1, 0] != 0 and not rollout.continues[[1, 6]].any()
@@ -221,8 +221,8 @@ def test_a_staggered_cut_bootstraps_although_time_limits_do_not(session):
 def test_the_discount_can_follow_a_schedule_that_stays_below_one(session):
     opened = session("counter", {"ppo.discount": Linear(0.0, 1.0), "ppo.gae_lambda": 1}, num_envs=1)
     rollout, returns = collect(opened, 5), []
-    for opened.learner.progress in (0, 0.5, 1):
-        returns.append((opened.learner.advantages(rollout) + rollout.value)[0, 0].item())
+    for opened.trainer.learner.progress in (0, 0.5, 1):
+        returns.append((opened.trainer.learner.advantages(rollout) + rollout.value)[0, 0].item())
     assert returns == pytest.approx([1, 1 + 0.5 + 0.25 + 0.125 + 0.0625, 5])
     with pytest.raises(gameagents.InputError, match="at or below 1"):
         session("counter", {"ppo.discount": Linear(0.9, 1.1)})

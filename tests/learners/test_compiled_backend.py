@@ -23,8 +23,8 @@ def test_gradients_and_measures_equal_autograds(session, game, hidden, activatio
         "ppo.entropy_weight": 0.3,
     }
     opened = session(game, COMPILED | settings | {"preprocess.vectors": []}, model="mlp", num_envs=games)
-    learner, network = opened.learner, opened.agent.network
-    samples = learner.samples(Collector(opened.agent, opened.games()).collect(27))
+    learner, network = opened.trainer.learner, opened.agent.network
+    samples = learner.samples(Collector(opened.agent, opened.trainer.games()).collect(27))
     for weight in network.parameters():  # so that ratios pass the clip, and no bias is 0
         weight.data += 0.2 * torch.randn_like(weight)
     mask = next(
@@ -50,20 +50,20 @@ def test_a_second_thread_changes_nothing(train, monkeypatch):
     np.testing.assert_equal(train("counter", settings).agent.weights(), alone)
 
 
-def test_the_twin_acts_by_the_networks_policy(session):
+def test_the_backend_acts_by_the_networks_policy(session):
     opened = session("2048", COMPILED, model="mlp", num_envs=8)
-    opened.learner.advance(0)
-    observation = opened.agent.tensors(opened.games().observation)
-    opened.learner._collector.collect(1)
+    opened.trainer.learner.advance(0)
+    observation = opened.agent.tensors(opened.trainer.games().observation)
+    opened.trainer.learner._collector.collect(1)
     with torch.no_grad():
         decision, output = (
-            opened.learner._backend._decide(observation, {}),
+            opened.trainer.learner._backend._decide(observation, {}),
             opened.agent.forward_step(observation, {}),
         )
         torch.testing.assert_close(
             decision.log_prob, output.policy.log_prob(decision.actions), atol=1e-4, rtol=0
         )
-        torch.testing.assert_close(decision.value, output.value, atol=1e-3, rtol=1e-4)
+        torch.testing.assert_close(decision.value[:, 0], output.value, atol=1e-3, rtol=1e-4)
 
 
 def test_draws_become_legal_choices_in_proportion():
@@ -88,7 +88,7 @@ def test_draws_become_legal_choices_in_proportion():
     ],
 )
 def test_other_networks_stay_with_torch(session, game, settings):
-    learner = session(game, COMPILED | settings).learner
+    learner = session(game, COMPILED | settings).trainer.learner
     assert learner._backend is None and learner.advance(0).steps > 0
 
 

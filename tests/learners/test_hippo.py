@@ -34,7 +34,7 @@ def changed(before, after):
 
 @pytest.mark.parametrize("period, lengths", [(3, {3}), ((2, 4), {2, 3, 4})])
 def test_a_skill_is_held_for_its_period_across_rollouts_but_not_episodes(session, period, lengths):
-    collector = session("counter", LONG | {"hippo.period": period}, num_envs=4).learner._collector
+    collector = session("counter", LONG | {"hippo.period": period}, num_envs=4).trainer.learner._collector
     rollouts = [collector.collect(4) for _ in range(6)]
     starts = torch.cat([rollout.starts for rollout in rollouts])
     decides, skill, remaining = (
@@ -72,25 +72,14 @@ def rollout_of(events):
     continues, valid = where("holds", "period over"), ~where("void")
     following = torch.where(continues, value.roll(-1, 0), final * where("time limit"))
     notes = {DECIDES: ~where("holds").roll(1, 0), MANAGER_VALUE: own, MANAGER_LOG_PROB: own, SKILL: own}
-    return Rollout(
-        notes,
-        {},
-        own,
-        value,
-        reward,
-        following,
-        continues,
-        where("time limit"),
-        valid,
-        ~continues,
-        None,
-        None,
-    )
+    steps = {"value": value, "reward": reward, "next_value": following, "log_prob": own}
+    flags = {"continues": continues, "truncated": where("time limit"), "valid": valid, "starts": ~continues}
+    return Rollout(inputs=notes, actions={}, first_state=None, valid_places=None, **steps, **flags)
 
 
 def test_the_managers_advantages_equal_a_naive_sum_over_periods(session):
     settings = {"hippo.discount": 0.9, "hippo.manager_gae_lambda": 0.7, "hippo.returns": "n_step"}
-    manager = session("counter", SMALL | settings).learner._manager
+    manager = session("counter", SMALL | settings).trainer.learner._manager
     kinds = ["holds"] * 4 + ["period over"] * 2 + ["game over", "time limit", "void"]
 
     @given(st.lists(st.sampled_from(kinds), min_size=10, max_size=20))
@@ -110,8 +99,8 @@ def test_a_cut_period_ends_in_the_value_of_its_own_skill_and_time(session):
     settings = {"counter.length": 3, "counter.timeout": True, "hippo.period": 5, "hippo.discount": 0.5}
     opened = session("counter", SMALL | settings, num_envs=1)
     shake(opened.agent)
-    decisions = _ManagerRollout.of(opened.learner._collector.collect(5))
-    returns = decisions.valid_only(opened.learner._manager.advantages(decisions) + decisions.value)
+    decisions = _ManagerRollout.of(opened.trainer.learner._collector.collect(5))
+    returns = decisions.valid_only(opened.trainer.learner._manager.advantages(decisions) + decisions.value)
 
     def value(time, skill):
         inputs = {"observation": torch.tensor([[float(time)]]), REMAINING: torch.tensor([5.0 - time])}
@@ -137,7 +126,7 @@ def naive_ppo_loss(network, rollout, actions, old_log_prob, advantage, old_value
 def test_a_step_descends_the_skills_loss_plus_the_managers_over_the_mean_period(session):
     settings = {"hippo.optimizer": "sgd", "hippo.learning_rate": 1, "hippo.max_grad_norm": None}
     settings |= {"hippo.minibatches": 1, "hippo.normalize_returns": False}
-    learner = session("errands", SMALL | settings, num_envs=3).learner
+    learner = session("errands", SMALL | settings, num_envs=3).trainer.learner
     rollout = learner._collector.collect(6)
     shake(learner.agent)  # so that some ratios are clipped
     notes, twin = rollout.inputs, copy.deepcopy(learner.agent.modules)
@@ -178,9 +167,9 @@ def test_updates_see_the_policies_that_acted_and_a_skill_reaches_every_head(sess
     opened = session(None, SMALL | settings | {"hippo.learning_rate": 0, "hippo.clip": 1e-3}, num_envs=2)
     shake(opened.agent, 0.03)
     for _ in range(2):
-        metrics = opened.learner.advance(0).metrics
+        metrics = opened.trainer.learner.advance(0).metrics
         assert max(metrics["kl"], metrics["manager_kl"]) < 1e-6 and metrics["manager_grad_norm"] > 0
-    rollout = opened.learner._collector.collect(1)
+    rollout = opened.trainer.learner._collector.collect(1)
     inputs = {key: column[0] for key, column in rollout.inputs.items()}
     actions = {key: column[0] for key, column in rollout.actions.items()}
     policies = [
@@ -211,7 +200,9 @@ def test_both_levels_see_the_time_and_the_baseline_may_see_it_and_the_skill(sess
 
 
 def test_rollouts_with_few_decisions_or_none_give_finite_updates(session):
-    learner = session("counter", LONG | {"hippo.rollout_steps": 1, "hippo.period": 2}, num_envs=1).learner
+    learner = session(
+        "counter", LONG | {"hippo.rollout_steps": 1, "hippo.period": 2}, num_envs=1
+    ).trainer.learner
     updates = [learner.advance(0).metrics for _ in range(4)]
     assert ["manager_loss" in metrics for metrics in updates] == [True, False] * 2
     assert all(np.isfinite(list(metrics.values())).all() for metrics in updates)
@@ -253,7 +244,7 @@ def test_the_manager_alone_learns_which_frozen_skill_pays(session):
     function, _, word = (head.out.weight.data[:, -4:] for head in opened.agent.network.heads)
     function[[2, 2, 2, 1], range(4)] = word[range(3), range(3)] = 20  # three say a number, and one clicks
     for _ in range(15):
-        opened.learner.advance(0)
+        opened.trainer.learner.advance(0)
     assert gameagents.evaluate(opened.agent, 20, greedy=True).mean_return == 3
 
 

@@ -47,7 +47,7 @@ def test_conjugate_gradients_equal_a_direct_solve(size):
 @pytest.mark.parametrize("model, samples_at_once", [(TINY, None), (TINY, 2), (PLACES, None)])
 def test_the_fisher_product_equals_that_of_the_explicit_matrix(session, model, samples_at_once):
     settings = {"errands.height": 1, "errands.width": 2, "trpo.samples_at_once": samples_at_once}
-    learner = session("errands", model | settings, learner="trpo", num_envs=1).learner
+    learner = session("errands", model | settings, learner="trpo", num_envs=1).trainer.learner
     for weight in learner._weights:
         torch.nn.init.normal_(weight, std=0.5)
     # Every action in one state, each weighted by its probability: the expectation itself.
@@ -79,7 +79,7 @@ def test_the_fisher_product_equals_that_of_the_explicit_matrix(session, model, s
 )
 def test_trpo_improves_within_its_kl_limit_even_after_fitting_the_critic(session, game, settings):
     settings = settings | {"trpo.max_kl": 0.05, "trpo.learning_rate": 0.1, "trpo.entropy_weight": 0}
-    learner = session(game, QUICK | settings, learner="trpo", num_envs=8).learner
+    learner = session(game, QUICK | settings, learner="trpo", num_envs=8).trainer.learner
     samples, before = next_samples(learner), copy.deepcopy(learner.network)
     learner.update(samples)
     old, new = (net(samples.inputs, samples.first_state, samples.starts) for net in (before, learner.network))
@@ -90,7 +90,7 @@ def test_trpo_improves_within_its_kl_limit_even_after_fitting_the_critic(session
 
 
 def test_trpo_undoes_a_step_that_does_not_improve(session, monkeypatch):
-    learner = session("errands", TINY | QUICK | {"trpo.entropy_weight": 0}, learner="trpo").learner
+    learner = session("errands", TINY | QUICK | {"trpo.entropy_weight": 0}, learner="trpo").trainer.learner
     honest = learner.policy_loss
 
     def misleading(log_prob, columns):
@@ -107,7 +107,7 @@ def test_trpo_undoes_a_step_that_does_not_improve(session, monkeypatch):
 @pytest.mark.parametrize("clip", [1e-4, 1e9])
 def test_acktr_scales_the_natural_step_to_its_clip_and_keeps_momentum(session, monkeypatch, clip):
     settings = {"acktr.plain_steps": 0, "acktr.kl_clip": clip, "acktr.normalize_returns": False}
-    learner = session("errands", TINY | QUICK | settings, learner="acktr").learner
+    learner = session("errands", TINY | QUICK | settings, learner="acktr").trainer.learner
     weights, solve, steps = list(learner.network.parameters()), learner._kfac.solve, []
 
     def watched(damping):
@@ -130,7 +130,7 @@ def test_acktr_starts_with_the_steps_of_a2c_and_its_critic_has_unit_noise(sessio
     settings = TINY | {"learner.optimizer": "sgd", "learner.value_weight": 0.25, "learner.rollout_steps": 8}
     trained = []
     for name in ("a2c", "acktr"):
-        learner = session("counter", settings, learner=name, num_envs=128).learner
+        learner = session("counter", settings, learner=name, num_envs=128).trainer.learner
         learner.advance(0)
         trained.append(weights_of(learner.network))
     torch.testing.assert_close(*trained)
@@ -141,12 +141,12 @@ def test_acktr_starts_with_the_steps_of_a2c_and_its_critic_has_unit_noise(sessio
 
 @pytest.mark.parametrize("game, settings", [("uneven", {}), ("counters", {"counters.mode": "NextStep"})])
 def test_each_step_of_an_ended_episode_is_given_out_once(session, game, settings):
-    opened = session(game, TINY | settings, num_envs=4)
-    collector, store = Collector(opened.agent, opened.games()), WholeEpisodes()
+    opened = session(game, TINY | settings | {"preprocess.calibrate": False}, num_envs=4)
+    collector, store = Collector(opened.agent, opened.trainer.games()), WholeEpisodes()
     for _ in range(18):
         for _ in range(2):
             store.add(collector.collect(3))
-        lengths = [each.length for each in opened.games().pop_episodes()]
+        lengths = [each.length for each in opened.trainer.games().pop_episodes()]
         ended, given = store.ended, store.pop()
         assert ended == len(lengths) and given.steps == sum(lengths)
         times = given.inputs["observation"][given.valid].flatten().tolist()
@@ -157,10 +157,10 @@ def test_each_step_of_an_ended_episode_is_given_out_once(session, game, settings
 def test_an_episode_that_is_cut_short_is_dropped(session, workdir, restart):
     settings = {"faulty.fault": "none" if restart else "crash", "faulty.once": "crashed"}
     opened = session("faulty", TINY | settings, num_envs=1)
-    collector, store = Collector(opened.agent, opened.games()), WholeEpisodes()
+    collector, store = Collector(opened.agent, opened.trainer.games()), WholeEpisodes()
     store.add(collector.collect(3))
     if restart:
-        opened.games().set_state(None, 3)
+        opened.trainer.games().set_state(None, 3)
     store.add(collector.collect(7))
     assert store.pop().valid[:, 0].tolist() == [False] * 3 + [True] * 5 + [False] * 2
 
@@ -174,7 +174,7 @@ def test_vpg_learns_from_whole_returns_minus_the_baseline(session, monkeypatch, 
         "counter.timeout": True,
     }
     settings |= {"vpg.normalize_returns": False, "vpg.normalize_advantages": False, "learner.gae_lambda": 0}
-    learner = session("counter", TINY | settings, learner="vpg", num_envs=2).learner
+    learner = session("counter", TINY | settings, learner="vpg", num_envs=2).trainer.learner
     batches = []
     monkeypatch.setattr(learner, "update", lambda samples: batches.append(samples.without_void()))
     for _ in range(3):
@@ -204,7 +204,7 @@ def test_the_linear_baseline_equals_least_squares_on_the_other_half():
 @pytest.mark.parametrize("max_ratio, ratios", [(None, [0.5, 1, 3]), (2, [0.5, 1, 2])])
 def test_vpg_weights_a_reused_batch_by_truncated_ratios(session, max_ratio, ratios):
     settings = {"vpg.max_ratio": max_ratio, "vpg.epochs": 3}
-    learner = session("counter", TINY | settings, learner="vpg").learner
+    learner = session("counter", TINY | settings, learner="vpg").trainer.learner
     log_prob = torch.tensor([0.1, 0.2, 0.6]).log().requires_grad_()
     columns = {"log_prob": torch.full((3,), 0.2).log(), "advantage": -torch.ones(3)}
     learner.policy_loss(log_prob, columns)["policy_loss"].sum().backward()
@@ -237,7 +237,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, learner, 
 def test_a_model_that_points_at_places_trains_every_weight(session, learner):
     opened = session("errands", PLACES | QUICK | {"acktr.plain_steps": 0}, learner=learner, num_envs=8)
     before = copy.deepcopy(opened.agent.network)
-    opened.learner.advance(0)
+    opened.trainer.learner.advance(0)
     for old, new in zip(before.parameters(), opened.agent.network.parameters(), strict=True):
         assert new.isfinite().all() and not torch.equal(old, new)
 
@@ -249,7 +249,7 @@ def test_degenerate_batches_give_finite_updates(session, learner, num_envs, rewa
     settings |= {"learner.normalize_returns": False, "vpg.baseline": "linear", "vpg.batch_episodes": None}
     opened = session("counter", TINY | QUICK | settings, learner=learner, num_envs=num_envs)
     for _ in range(3):
-        assert "grad_norm" in opened.learner.advance(0).metrics
+        assert "grad_norm" in opened.trainer.learner.advance(0).metrics
     assert weights_of(opened.agent.network).isfinite().all()
 
 

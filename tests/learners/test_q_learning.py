@@ -73,7 +73,7 @@ def test_the_best_action_head_by_head_is_the_best_of_all_legal_ones(dueling):
     masks = {"legal": [1, 1, 0], "reach": [[1, 1, 0], [0, 0, 1]]}
     masks = {key: torch.tensor([mask] * 7).bool() for key, mask in masks.items()}
     policy = Policy(spec, outputs, masks, usage_table(spec))
-    values = ActionValues(NetworkOutput(policy, torch.full((7,), 10.0), None), dueling)
+    values = ActionValues(NetworkOutput(policy, torch.full((7,), 10.0), None, None), dueling)
     expected = torch.tensor([0.75, -1.25, 1, -1, 0, 3, 2.5]) + 8 * dueling
     torch.testing.assert_close(values.of(actions), expected)
     assert (values.best == expected.max()).all() and (values.of(policy.choose(True)) == values.best).all()
@@ -82,7 +82,7 @@ def test_the_best_action_head_by_head_is_the_best_of_all_legal_ones(dueling):
 @pytest.mark.parametrize("double, dueling", [(True, True), (False, False)])
 def test_targets_equal_those_from_listing_every_legal_action(session, double, dueling):
     settings = {"dqn.double": double, "dqn.dueling": dueling, "dqn.n_steps": 2}
-    learner = session("errands", TINY | settings, learner="dqn").learner
+    learner = session("errands", TINY | settings, learner="dqn").trainer.learner
     learner.advance(0)
     for network in (learner.network, learner.target):
         scrambled(network)
@@ -104,7 +104,7 @@ def test_targets_equal_those_from_listing_every_legal_action(session, double, du
 def test_an_update_equals_a_step_on_the_loss_written_out(session, monkeypatch, demos, name, replay):
     settings = {"learner.replay": replay, "learner.optimizer": "sgd", "learner.max_grad_norm": None}
     settings |= {"learner.learning_rate": 0.1, "learner.normalize_returns": False, "dqfd.margin_weight": 0.3}
-    learner = session("errands", TINY | demos | settings, learner=name).learner
+    learner = session("errands", TINY | demos | settings, learner=name).trainer.learner
     while not learner.advance(0).steps:
         pass
     scrambled(learner.network)
@@ -135,7 +135,7 @@ def test_an_update_equals_a_step_on_the_loss_written_out(session, monkeypatch, d
 @pytest.mark.parametrize("share", [1, 0.25])
 def test_the_target_network_moves_only_when_it_is_due(session, share):
     settings = {"dqn.target_every_updates": 5, "dqn.target_share": share, "dqn.normalize_returns": False}
-    learner = session("counter", TINY | settings, learner="dqn").learner
+    learner = session("counter", TINY | settings, learner="dqn").trainer.learner
     first = copy.deepcopy(learner.network.state_dict())
     learner.advance(0)
     torch.testing.assert_close(learner.target.state_dict(), first)
@@ -149,7 +149,9 @@ def test_the_target_network_moves_only_when_it_is_due(session, share):
 )
 def test_rewards_are_clipped_and_a_time_limit_is_not_game_over(session, settings, value):
     base = {"counter.timeout": True, "counter.length": 1, "counter.reward": 50, "dqn.reward_clip": 1}
-    learner = session("counter", TINY | base | settings | {"dqn.discount": 0.5}, learner="dqn").learner
+    learner = session(
+        "counter", TINY | base | settings | {"dqn.discount": 0.5}, learner="dqn"
+    ).trainer.learner
     assert learner.advance(0).episodes[0].score == 50
     learner.target.value_head.mean.fill_(2), learner.target.value_head.std.fill_(0)
     assert set(learner.targets(learner.buffer.draw(8)).tolist()) == {value}
@@ -159,7 +161,7 @@ def test_rewards_are_clipped_and_a_time_limit_is_not_game_over(session, settings
 def test_exploration_follows_its_schedule_and_stays_legal(session, progress, share):
     settings = {key: value for key, value in TINY.items() if key != "learner.epsilon"}
     settings |= {"dqn.steps_per_update": 128, "dqn.learning_rate": 0, "run.num_envs": 64}
-    learner = session("errands", settings, learner="dqn", steps=1000).learner
+    learner = session("errands", settings, learner="dqn", steps=1000).trainer.learner
     learner.network.heads[0].out.bias.data += torch.tensor([0, 10, 0, 100])  # the game checks legality
     assert learner.advance(progress).metrics["epsilon"] == pytest.approx(share)
     functions = learner.buffer.actions["function"][learner.buffer.priorities.weights > 0]
@@ -168,7 +170,7 @@ def test_exploration_follows_its_schedule_and_stays_legal(session, progress, sha
 
 def test_parameter_noise_settles_on_changing_the_wanted_share_of_actions(session):
     settings = {"dqn.exploration": "parameter_noise", "dqn.learning_rate": 0, "dqn.normalize_returns": False}
-    learner = session("errands", TINY | settings, learner="dqn").learner
+    learner = session("errands", TINY | settings, learner="dqn").trainer.learner
     scrambled(learner.network)
     before, noise = copy.deepcopy(learner.network.state_dict()), learner._noise
     assert ["noise_scale" in learner.advance(0).metrics for _ in range(2)] == [False, True]
@@ -205,7 +207,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, demos, le
 
 def test_random_actions_are_held_and_still_make_up_their_share(session):
     opened = session("counter", {"counter.length": 1000}, num_envs=50)
-    games, chosen = opened.games(), []
+    games, chosen = opened.trainer.games(), []
     exploration = EpsilonGreedy(opened.agent, games, longest=7)
     for _ in range(150):
         actions = {"action": np.zeros(50, np.int64)}
@@ -258,7 +260,7 @@ def test_a_saved_agent_plays_its_best_action_and_is_judged_and_exported(cli, toy
 def test_a_change_of_units_changes_no_value_and_soft_targets_blend_values(session, model, dueling):
     settings = TINY | {"run.model": model, "dqn.dueling": dueling, "dqn.learning_rate": 0}
     settings |= {"dqn.target_every_updates": 1, "dqn.target_share": 0.3}
-    learner = session("errands", settings, learner="dqn").learner
+    learner = session("errands", settings, learner="dqn").trainer.learner
     inputs = learner.collector.look()
     actions = learner.network(inputs).policy.choose()
 

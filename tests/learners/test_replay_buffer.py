@@ -105,8 +105,10 @@ def test_new_steps_get_the_highest_priority_so_far():
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_no_stored_step_leads_from_a_final_observation_to_a_reset(session, mode):
-    learner = session("counters", ONLY_PLAYING | {"counters.mode": mode}, learner="dqn", num_envs=2).learner
-    steps, memory = learner.advance(0).steps, learner.memory
+    learner = session(
+        "counters", ONLY_PLAYING | {"counters.mode": mode}, learner="dqn", num_envs=2
+    ).trainer.learner
+    steps, memory = learner.advance(0).steps, learner.buffer
     slots, times = np.flatnonzero(memory.priorities.weights), memory.observations["observation"][:, 0]
     reward, discount, later = memory.returns(slots, 1)
     assert len(slots) == steps and (reward == 1).all() and set(times[slots][discount == 0]) == {1, 2}
@@ -134,11 +136,11 @@ def test_a_frame_is_stored_once_in_its_own_type_and_drawn_as_it_was_seen(
     for name in ("observation_space", "observe"):
         monkeypatch.setattr(toy_games.Counter, name, getattr(Pixels, name))
     settings = ONLY_PLAYING | {"preprocess.entries": {entry: steps}, "dqn.steps_per_update": 0.5}
-    learner = session(game, settings, learner="dqn", num_envs=1).learner
+    learner = session(game, settings, learner="dqn", num_envs=1).trainer.learner
     seen = []
     learner.network.register_forward_pre_hook(lambda _, given: seen.append(given[0][entry]))
     learner.advance(0)
-    stored, slots = learner.memory.observations[entry], np.flatnonzero(learner.memory.priorities.weights)
+    stored, slots = learner.buffer.observations[entry], np.flatnonzero(learner.buffer.priorities.weights)
     assert (stored.dtype, stored.shape[1:]) == (np.uint8, stored_shape) and slots.tolist() == list(range(16))
     assert torch.equal(learner.collector.inputs(slots)[entry], torch.cat(seen))
 

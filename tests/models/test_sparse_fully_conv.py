@@ -168,8 +168,8 @@ def test_bf16_stays_near_fp32():
 def test_a_rollout_of_constant_layers_is_stored_in_a_small_part_of_their_size(session):
     settings = {"sc2.backend": "sim", "sc2.screen": 64, "sc2.screen_layers": "all"}
     opened = session("sc2/MoveToBeacon", settings, model="sparse_fully_conv", num_envs=2)
-    screen = Collector(opened.agent, opened.games(), pack=True).collect(16).inputs["screen"]
-    dense_bytes = 16 * opened.games().observation["screen"].nbytes
+    screen = Collector(opened.agent, opened.trainer.games(), pack=True).collect(16).inputs["screen"]
+    dense_bytes = 16 * opened.trainer.games().observation["screen"].nbytes
     assert sum(array.nbytes for array in vars(screen).values()) < dense_bytes / 50
 
 

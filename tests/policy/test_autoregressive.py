@@ -114,7 +114,7 @@ def test_an_encoded_action_shows_only_the_heads_in_use():
 def test_the_arguments_have_an_entropy_weight_of_their_own(session):
     def gradients(**weights):
         settings = {"ppo": weights | {"value_weight": 0}, "network.critic": "separate"}
-        learner = session("errands", settings, model="mlp", num_envs=2).learner
+        learner = session("errands", settings, model="mlp", num_envs=2).trainer.learner
         samples = learner.samples(learner._collector.collect(8))
         samples.columns["advantage"].zero_()
         learner.backward(samples)
@@ -191,7 +191,7 @@ def test_both_settings_work_with_a_model_that_points_by_itself(train):
 @pytest.mark.parametrize("model", ["auto", "sparse_fully_conv"])
 def test_a_choice_made_without_gradients_still_has_one_afterwards(session, model):
     opened = session("errands", model=model, num_envs=16)
-    agent, observation = opened.agent, opened.games().observation
+    agent, observation = opened.agent, opened.trainer.games().observation
     actions, gradients = None, []
     for _ in range(2):  # The second policy has chosen nothing.
         agent.network.zero_grad(set_to_none=False)

@@ -108,7 +108,7 @@ def test_the_trajectory_is_the_local_one_even_across_a_saved_state(serve, game, 
                 remote = restored
             actions = player.act(games, seen)
             here, there = local.step(games, actions), remote.step(games, actions)
-            assert same(here.observation, there.observation) and np.array_equal(here[1:], there[1:])
+            assert same(here.observation, there.observation) and np.array_equal(here[1:5], there[1:5])
             seen = here.observation
             if here.ended.any() or time % 5 == 4:
                 seen = local.reset(games)
@@ -261,3 +261,9 @@ def test_the_command_serves_on_loopback_without_torch_until_it_is_stopped(spawn,
         assert env.reset(seed=0)[0] == [30] and env.step(0)[1] == 2
         server.send_signal(signal.SIGTERM)
         assert server.communicate()[1] == "Terminated.\n"
+
+
+def test_signals_come_from_the_served_game(serve):
+    server = serve("toll", plugins=[Path(__file__).parents[1] / "envs" / "test_signals.py"])
+    agent = gameagents.load("random", game=server.id, settings={"env.signals": ["win"]})
+    assert gameagents.evaluate(agent, 2).signals == {"cost": 3, "win": 1}

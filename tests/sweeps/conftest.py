@@ -36,10 +36,6 @@ class InlineHosts:
     def start(self, make):
         return InlineHost(self, make())
 
-    def ready(self, hosts, timeout):
-        self.most_at_once = max(self.most_at_once, len(hosts))
-        return hosts[::-1]
-
 
 class InlineHost:
     def __init__(self, hosts, runner):
@@ -55,12 +51,15 @@ class InlineHost:
     def restart(self):
         pass
 
+    def ready(self, hosts, timeout):
+        self.hosts.most_at_once = max(self.hosts.most_at_once, len(hosts))
+        return hosts[::-1]
+
 
 @pytest.fixture
 def hosts(monkeypatch):
     hosts = InlineHosts()
     monkeypatch.setattr(scheduler, "open_hosts", lambda address, plugins: contextlib.nullcontext(hosts))
-    monkeypatch.setattr(scheduler, "ready", hosts.ready)
     return hosts
 
 

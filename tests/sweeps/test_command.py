@@ -233,3 +233,10 @@ def test_the_manual_names_every_setting_and_its_examples_are_sound(workdir):
     registry = Registry()
     for name in ("my.gin", "configs/sweeps/cartpole.gin"):
         assert len(Plan(layer(registry, name), registry).space) == 4
+
+
+def test_a_setting_of_a_users_configurable_can_be_searched(sweep, hosts):
+    Path("prizes.py").write_text("import gin\n@gin.configurable\ndef prize(size=1.0):\n    return size\n")
+    text = "counter.reward = @prize()\nsweep.space = {'prize.size': [4]}"
+    result = sweep(text, "--plugin", "prizes.py", "--json").json
+    assert [trial["mean_return"] for trial in result["trials"]] == [2, 8]

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import toy_games
-from gameagents.config.bindings import Binding, GinReader, Macro, Reference
+from gameagents.config.bindings import Binding, GinReader, Macro, Reference, lines_of
 from gameagents.config.job import layer
 from gameagents.config.scoping import stage_configs
 from gameagents.errors import InputError
 from gameagents.registry import Registry
-from gameagents.sweeps.gin_text import lines_of
 from gameagents.sweeps.plan import Plan
 from gameagents.sweeps.search import next_point, should_prune
 from gameagents.sweeps.trials import Trial, ranked

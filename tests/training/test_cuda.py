@@ -71,11 +71,11 @@ def test_a_shipped_agent_judges_alike_on_both_devices(name):
 def test_an_update_never_waits_for_the_device(session, model):
     opened = session("sc2/DefeatRoaches", SIMULATED, model=model, num_envs=4, device="cuda")
     opened.advance()
-    rollout = Collector(opened.agent, opened.games()).collect(8)
+    rollout = Collector(opened.agent, opened.trainer.games()).collect(8)
     before = weights_sha256(opened.agent)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        opened.learner.learn(rollout)
+        opened.trainer.learner.learn(rollout)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert weights_sha256(opened.agent) != before

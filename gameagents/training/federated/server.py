@@ -61,10 +61,8 @@ class Federated(Algorithm):
         self._restarts = RestartBudget(config.env.max_restarts, "client", "the round goes on without it")
         self._hosts = self.context.hosts if self.context.hosts.on_cluster else InlineHosts()
         # The first client goes on with the run's random numbers, so that alone it trains as a plain run does.
-        self._clients = [
-            self._start(index, games_seed(config), get_generators(agent.device) if index == 0 else None)
-            for index in range(len(self._configs))
-        ]
+        seed, generators = games_seed(config), get_generators(agent.device)
+        self._clients = [self._start(i, seed, None if i else generators) for i in range(len(self._configs))]
         try:
             self._ask("greet", dict.fromkeys(range(len(self._clients)), ()))
         except BaseException:
@@ -77,10 +75,8 @@ class Federated(Algorithm):
         chosen = sorted(random.choice(len(self._clients), count, replace=False).tolist())
         weights = self.context.agent.weights()
         common = Round(None, [], self.local_updates, count, self._steps, progress, 0)
-        orders = {
-            index: self._catching_up(index, common, weights)._replace(seed=int(random.integers(2**63)))
-            for index in chosen
-        }
+        seeded = {index: common._replace(seed=int(random.integers(2**63))) for index in chosen}
+        orders = {index: self._catching_up(index, own, weights) for index, own in seeded.items()}
         # Should the round fail, it is not known how far these clients got.
         self._round_is_open = True
         for index in chosen:
@@ -115,9 +111,7 @@ class Federated(Algorithm):
         config = self.context.config
         build = resolve(config.inner_learner.build)
         if not (isinstance(build, type) and issubclass(build, ActorCritic)):
-            raise InputError(
-                f"federated.learner: {self.learner} is not a policy-gradient learner, such as ppo"
-            )
+            raise InputError(f"federated.learner: {self.learner} is not a policy-gradient learner, like ppo")
         if not self._configs:
             raise InputError("federated.clients must hold at least one client")
         for own, name in dict(zip(self._configs, self._names, strict=True)).items():
