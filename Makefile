@@ -17,9 +17,9 @@ test: $(INSTALLED)
 # With the oldest version of each library that pyproject.toml allows. pip installs torch, as it may know of a CPU build.
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
-	$(LOWEST)/bin/python -m pip install --no-compile uv torch==2.13.0
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,sweep]'
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) hypothesis playwright pytest pytest-xdist
+	$(LOWEST)/bin/python -m pip install --no-compile --no-deps uv torch==2.13.0
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,sweep]' \
+		'hypothesis>=6.177' 'playwright>=1.66' 'pytest>=8.4' 'pytest-xdist>=3.8'
 	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 2 $(ARGS)
 
 lint: $(INSTALLED)

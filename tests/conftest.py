@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -17,6 +18,8 @@ from gameagents.cli.main import main
 
 # Tests run side by side, and the networks in them are tiny.
 os.environ["OMP_NUM_THREADS"] = "1"
+# With torch and numba loaded, each full collection has a million objects to visit.
+gc.set_threshold(20_000)
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

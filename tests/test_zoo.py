@@ -13,7 +13,7 @@ ZOO = Registry().zoo()
 
 def keeps_its_score(agent, score):
     """Whether the mean return is surely above 85% of `score`. Noisy games take more episodes to tell."""
-    for episodes in (8, 32, 128, 512, 2048):
+    for episodes in (8, 48, 192, 768, 3072):
         low, high = gameagents.evaluate(agent, episodes).ci95
         if not low <= 0.85 * score <= high:
             break

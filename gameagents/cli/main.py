@@ -77,6 +77,9 @@ def main() -> None:
     except (KeyboardInterrupt, click.Abort) as interrupt:
         echo(str(interrupt) or "Interrupted.", err=True)
         status = 128 + getattr(interrupt, "signal_number", signal.SIGINT)
+    except MemoryError as error:
+        echo(f"Error: out of memory. {error}", err=True)
+        status = 1
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would otherwise fail again in its final flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

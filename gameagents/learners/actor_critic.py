@@ -16,10 +16,10 @@ from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, policy_gradient_loss, value_loss
 from gameagents.learners.optimization import Optimizer, finite_means
-from gameagents.learners.replay_buffer import machine_bytes
 from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
 from gameagents.learners.rollout import Collector, Rollout, Samples
 from gameagents.limits import Count, Fraction, Positive, Range
+from gameagents.memory import require_memory
 from gameagents.models.heads import ValueHead
 from gameagents.models.network import NetworkOutput
 from gameagents.policy.policy import Policy, Tensors
@@ -288,13 +288,9 @@ class ActorCritic(Algorithm):
         agent, games = self.agent, self._games
         memory = agent.blank_memory(games.batch.size)
         inputs, _ = agent.perceive(agent.tensors(games.observation), memory, pack=self._packs_rollouts)
-        steps, available = self._length * games.batch.size, machine_bytes()
+        what = f"{section}.rollout_steps: a rollout of {self._length * games.batch.size:,} steps"
         needed = 2 * self._length * sum(tensor.nbytes for tensor in inputs.values())
-        if needed > available:
-            raise InputError(
-                f"{section}.rollout_steps: a rollout of {steps:,} steps takes {needed / 1e9:,.1f} GB, and "
-                f"this machine has {available / 1e9:,.1f}. Lower this setting or run.num_envs."
-            )
+        require_memory(needed, what, "Lower this setting or run.num_envs.")
 
 
 def _shaped_like(wanted: Tensor, given: Tensor, source: str) -> Tensor:

@@ -13,10 +13,12 @@ from torch.optim.adam import adam
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.base import NotFinite
 from gameagents.learners.soap import Soap
+from gameagents.memory import require_memory
 
 # LBFGS needs a closure, and SparseAdam sparse gradients. The others work matrix by matrix.
 _UNSUITABLE = ("LBFGS", "SparseAdam", "Muon", "Adafactor")
 _FLOATS_A_LINE = 16
+_BYTES_A_WEIGHT = 16  # with its gradient and Adam's two moments
 _OPTIMIZERS: dict[str, Any] = {"soap": Soap} | {
     name.lower(): kind
     for name, kind in vars(torch.optim).items()
@@ -101,7 +103,10 @@ class Optimizer:
         kind = _named_optimizer(name, options, section) if isinstance(name, str) else name
         self._max_grad_norm = max_grad_norm
         self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self._weights = self._parameters[0].new_zeros(sum(_room(weight) for weight in self._parameters))
+        count = sum(map(_room, self._parameters))
+        needed = _BYTES_A_WEIGHT * count * self._parameters[0].is_cpu
+        require_memory(needed, f"run.model: training {count:,} weights", "Make its layers smaller.")
+        self._weights = self._parameters[0].new_zeros(count)
         self.gradient = self._weights.grad = torch.zeros_like(self._weights)
         """Of all the weights, flat. It may be changed in place."""
         views = self._views(self._weights), self._views(self.gradient)

@@ -1,11 +1,8 @@
 """The steps that Q-learning draws from. Each observation has one slot, and slots link up into episodes."""
 
-import contextlib
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 
 from gameagents.envs.batch import put, take
@@ -16,22 +13,10 @@ from gameagents.storage.replay_file import Steps
 
 COPIES_WHEN_SAVING = 3  # the memory, the bytes of its arrays, and the content of the checkpoint
 _BOOKKEEPING_BYTES = 33  # a slot: two links, a reward, a discount and its share of the sum tree
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def slot_bytes(observation: Arrays, actions: Arrays) -> int:
     return sum(array[0].nbytes for array in (*observation.values(), *actions.values())) + _BOOKKEEPING_BYTES
-
-
-def machine_bytes() -> int:
-    """The machine's memory, or its container's or this process's if that is less."""
-    limits = [psutil.virtual_memory().total]
-    if hasattr(psutil, "RLIMIT_AS") and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) > 0:
-        limits.append(cap)
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
 
 
 class Returns(NamedTuple):

@@ -10,7 +10,8 @@ from gameagents.envs.interface import Arrays
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import InputError
 from gameagents.learners.demonstrations import Demonstration
-from gameagents.learners.replay_buffer import COPIES_WHEN_SAVING, ReplayBuffer, machine_bytes, slot_bytes
+from gameagents.learners.replay_buffer import COPIES_WHEN_SAVING, ReplayBuffer, slot_bytes
+from gameagents.memory import machine_bytes
 from gameagents.policy.policy import Tensors
 from gameagents.specs import Image
 

@@ -274,15 +274,25 @@ def find_replays(paths: Iterable[str | os.PathLike[str]], suffixes: Iterable[str
         path = user_path(path)
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        # Hidden files are unfinished replays, or the ._ files that macOS leaves on shared drives.
-        inside = (file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in endings)
-        files = [path] if path.is_file() else [file for file in inside if file.is_file()]
+        files = (
+            [path] if path.is_file() else sorted(f for f in _files_in(path) if f.suffix.lower() in endings)
+        )
         if not files:
             raise InputError(f"{path} holds no {SUFFIX} file")
         found |= {file.resolve(): file for file in files}
     if not found:
         raise InputError("no replay was given")
     return list(found.values())
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """Hidden files are unfinished replays, or the ._ files that macOS leaves on shared drives."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+
+    for parent, _, names in os.walk(folder, onerror=refuse):
+        yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
 def _excess(members: list[zipfile.ZipInfo], steps: int) -> str | None:

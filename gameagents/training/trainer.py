@@ -1,5 +1,6 @@
 """An agent with its learner and its games: all of a plain run, or one stage, client or learner of several."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from gameagents.envs.launch import open_games
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
+from gameagents.memory import require_memory
 from gameagents.processes.hosts import Hosts
 from gameagents.processes.process_group import ProcessGroup
 from gameagents.seeds import derive_seed
@@ -58,7 +60,11 @@ class Trainer:
 
     def games(self) -> Stepper:
         if self._games is None:
-            config = self.config
+            config, layout = self.config, self.agent.interface.layout
+            count = min(config.run.num_envs, config.launch.max_envs or config.run.num_envs)
+            # An observation is held beside the next one.
+            needed = 2 * count * sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
+            require_memory(needed, f"run.num_envs: observing {count:,} environments", "Lower this setting.")
             batch = open_games(config, config.run.num_envs, self._opponent, lockstep=True, hosts=self._hosts)
             self._resources.enter_context(batch)
             self._games = Stepper(batch, self._seed, config.env.stagger_steps, config.run.score_window)

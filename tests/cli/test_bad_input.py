@@ -1,5 +1,6 @@
 """Slips that each get one message and status 2. This file is also a plugin."""
 
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -96,9 +97,36 @@ def test_a_setting_that_cannot_be_gets_a_hint(cli, workdir, bind, complaint):
 
 
 def test_a_rollout_larger_than_the_memory_is_refused(train, monkeypatch):
-    monkeypatch.setattr("gameagents.learners.actor_critic.machine_bytes", lambda: 10**6)
+    monkeypatch.setattr("gameagents.memory.machine_bytes", lambda: 10**6)
     with pytest.raises(gameagents.InputError, match=r"ppo\.rollout_steps: a rollout of 200,000 steps"):
         train("counter", {"ppo.rollout_steps": 100_000})
+
+
+@pytest.mark.parametrize(
+    "settings, complaint",
+    [
+        ({"run.num_envs": 60_000}, "observing 60,000 environments"),
+        ({"auto.hidden": [512]}, "run.model: train"),
+    ],
+)
+def test_environments_and_weights_must_fit_in_the_memory(train, monkeypatch, settings, complaint):
+    monkeypatch.setattr("gameagents.memory.machine_bytes", lambda: 10**6)
+    with pytest.raises(gameagents.InputError, match=complaint):
+        train("errands", {"auto.hidden": [8], "run.num_envs": 2} | settings, num_envs=None)
+
+
+def test_a_folder_of_replays_that_cannot_be_read_is_not_passed_over(cli, monkeypatch):
+    Path("replays/locked").mkdir(parents=True)
+    scan = os.scandir
+
+    def scan_as_a_user(path):
+        if Path(path).name == "locked":
+            raise PermissionError(13, "Permission denied", path)
+        return scan(path)
+
+    monkeypatch.setattr(os, "scandir", scan_as_a_user)
+    result = cli("replay", "verify", "replays")
+    assert result.status == 2 and "locked: Permission denied" in result.err
 
 
 def test_a_model_too_large_for_its_file_or_for_the_limit_is_not_built(train, cli, toys, monkeypatch):

@@ -220,6 +220,6 @@ def test_a_setting_that_the_run_does_not_read_is_announced(train, caplog):
 
 @pytest.mark.parametrize("model", ["mlp", "sparse_fully_conv"])
 def test_a_rollout_that_cannot_fit_is_refused_packed_or_not(train, monkeypatch, model):
-    monkeypatch.setattr("gameagents.learners.actor_critic.machine_bytes", lambda: 10**6)
+    monkeypatch.setattr("gameagents.memory.machine_bytes", lambda: 10**6)
     with pytest.raises(gameagents.InputError, match=r"ppo\.rollout_steps: a rollout of 200,000 steps"):
         train("errands", {"ppo.rollout_steps": 100_000}, model=model)
