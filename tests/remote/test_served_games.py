@@ -86,7 +86,7 @@ def same(first, second):
         ("2048", ["game2048.size = 2"]),
         ("marauders", []),
         ("sc2/CollectMineralShards", ["sc2.backend = 'sim'", "sc2.max_loops = 40"]),
-        ("gym/Taxi-v4", ["gym.kwargs = {'max_episode_steps': 5}"]),
+        ("gym/Taxi", ["gym.kwargs = {'max_episode_steps': 5}"]),
         ("errands", []),
         ("echo", []),
         ("asked", []),
