@@ -93,7 +93,7 @@ def speeds(*settings: dict, steps: int) -> list[float]:
 
 def workers(address: str) -> Table:
     table = Table("Games a worker", "Local workers, steps/s", "Ray actors, steps/s", "Overhead")
-    for games in (1, 8):
+    for games in (1, 8, 32):
         local = {
             "env.workers": 2,
             "run.num_envs": 2 * games,

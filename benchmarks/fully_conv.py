@@ -25,6 +25,8 @@ from measuring import Table, scratch_folder
 SECONDS, TURNS = 4, 2
 COMMON = {"sc2.backend": "sim", "sc2.functions": "all", "run.threads": 1, "run.device": "cpu"}
 PAPER = "configs/sc2/paper.gin"
+SMALL = {"run.num_envs": 768, "ppo.rollout_steps": 16}
+SMALL |= {"sparse_fully_conv": {"grid": {"screen": 4}, "blocks": {"screen": 1, "minimap": 0}, "rarity": 0}}
 
 
 def speed(gin, settings=None, game=None, clock=time.process_time, seconds=SECONDS):
@@ -70,15 +72,11 @@ def rows(peer):
     game = configure(Registry(), PAPER).values["sc2"]
     layers = {f"sc2.{key}": game[key] for key in ("screen", "minimap", "screen_layers", "minimap_layers")}
     whole_minimap = {"sparse_fully_conv.grid": 8, "sparse_fully_conv.blocks": 2}
+    beside_roaches = [("`fully_conv`", strided, 6)]
+    beside_roaches += [("Peer", partial(peer_speed, p, "DefeatRoaches"), 1) for p in peers]
     return {
-        "roaches": (
-            "DefeatRoaches, 32 x 32",
-            partial(ours, "DefeatRoaches"),
-            [
-                ("`fully_conv`", strided, 6),
-                *(("Peer", partial(peer_speed, p, "DefeatRoaches"), 1) for p in peers),
-            ],
-        ),
+        "roaches": ("DefeatRoaches, 32 x 32", partial(ours, "DefeatRoaches"), beside_roaches),
+        "small": ("The same, with a small model", partial(ours, "DefeatRoaches", SMALL), beside_roaches),
         "paper": (
             "DefeatRoaches, 64 x 64, the paper's 20 layers",
             partial(ours, "DefeatRoaches", layers | whole_minimap),
