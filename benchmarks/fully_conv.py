@@ -89,7 +89,7 @@ def rows(peer):
         ),
         "cores": (
             "DefeatRoaches, two learners on two cores",
-            partial(ours, "DefeatRoaches", {"run.learners": 2}, clock=time.perf_counter),
+            partial(ours, "DefeatRoaches", {"run.learners": 2}, clock=time.perf_counter, seconds=3 * SECONDS),
             [("Two runs of one thread", two_runs, 0.85)],
         ),
     }

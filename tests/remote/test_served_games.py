@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import find_highest_version
 
 import gameagents
 import manual
@@ -86,7 +87,7 @@ def same(first, second):
         ("2048", ["game2048.size = 2"]),
         ("marauders", []),
         ("sc2/CollectMineralShards", ["sc2.backend = 'sim'", "sc2.max_loops = 40"]),
-        ("gym/Taxi", ["gym.kwargs = {'max_episode_steps': 5}"]),
+        (f"gym/Taxi-v{find_highest_version(None, 'Taxi')}", ["gym.kwargs = {'max_episode_steps': 5}"]),
         ("errands", []),
         ("echo", []),
         ("asked", []),
