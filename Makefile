@@ -11,9 +11,8 @@ run: $(RUNNABLE)
 
 install: $(INSTALLED)
 
-# One more process than cores, as many tests wait for workers and time limits.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 # With the oldest version of each library that pyproject.toml allows. pip installs torch, as it may know of a CPU build.
 test-lowest:

@@ -19,6 +19,7 @@ class Target(NamedTuple):
     minutes: float
 
 
+SAMPLE_EPISODES = 4  # by which the tests tell quickly that an agent still plays the same
 _MAPS = {
     "MoveToBeacon": 25.5,
     "CollectMineralShards": 140,
@@ -45,6 +46,8 @@ def pack(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
 
 def describe(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
     (folder / "config.gin").write_text(f"# {summary}\n{run.config_file.read_text()}")
+    sample = score(folder, "--episodes", SAMPLE_EPISODES)
+    record = record | {"sample": {key: sample[key] for key in ("returns", "lengths")}}
     (folder / "score.json").write_text(json.dumps(record, indent=2) + "\n")
 
 

@@ -38,11 +38,12 @@ def test_an_agent_comes_from_its_shipped_config_and_still_plays_well(workdir, na
         config = configure(Registry(), gin, settings=pinned)
         assert config.launch.settings == agent.config.launch.settings  # with the map's defaults filled in
         assert config.values | {"sc2": None} == agent.config.values | {"sc2": None}
-    assert (
-        gameagents.evaluate(agent, 1, settings={"env.max_episode_steps": 1}).weights_sha256
-        == record["weights_sha256"]
-    )
-    assert keeps_its_score(agent, record)
+    sample = gameagents.evaluate(agent, len(record["sample"]["returns"]))
+    assert sample.weights_sha256 == record["weights_sha256"]
+    assert sum(record["ci95"]) / 2 == pytest.approx(record["mean_return"])
+    # An agent that plays exactly as it did has kept its score. Another processor may round differently.
+    plays_as_it_did = record["sample"] == {"returns": sample.returns, "lengths": sample.lengths}
+    assert plays_as_it_did or keeps_its_score(agent, record)
 
 
 @pytest.mark.parametrize("name", ["zoo/full/MoveToBeacon", "zoo/marauders"])
