@@ -64,7 +64,8 @@ def stdout_reserved() -> Iterator[None]:
     original = os.dup(1)
     os.dup2(2, 1)
     try:
-        yield
+        with contextlib.redirect_stdout(sys.stderr):  # which need not be descriptor 1
+            yield
     finally:
         sys.stdout.flush()
         os.dup2(original, 1)
