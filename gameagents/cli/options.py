@@ -64,7 +64,7 @@ def stdout_reserved() -> Iterator[None]:
     original = os.dup(1)
     os.dup2(2, 1)
     try:
-        with contextlib.redirect_stdout(sys.stderr):  # which need not be descriptor 1
+        with contextlib.redirect_stdout(sys.stderr):  # sys.stdout may write elsewhere than descriptor 1
             yield
     finally:
         sys.stdout.flush()

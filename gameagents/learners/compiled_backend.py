@@ -59,7 +59,7 @@ class _Stack:
         self.size = len(self._weights)
         self._transposed = torch.zeros(len(self._weights)).numpy()
         self._relu = any(isinstance(layer, nn.ReLU) for layer in trunk.modules())
-        self._at = first_output
+        self._first_output = first_output
         self._width = max(layer.out_features for layer in hidden)
         self._hidden = np.zeros((len(hidden), 0), np.float32)
 
@@ -71,12 +71,12 @@ class _Stack:
         if self._hidden.shape[1] < (room := (len(x) + kernels.TILE_ROWS) * self._width):
             self._hidden = torch.zeros(len(self._hidden), room).numpy()  # torch aligns to cache lines
         kernels.forward(
-            self._weights, self._transposed, self._table, self._relu, x, self._hidden, out, self._at
+            self._weights, self._transposed, self._table, self._relu, x, self._hidden, out, self._first_output
         )
 
     def backward(self, x: np.ndarray, slope: np.ndarray) -> None:
         kernels.backward(
-            self._weights, self._gradient, self._table, self._relu, x, self._hidden, slope, self._at
+            self._weights, self._gradient, self._table, self._relu, x, self._hidden, slope, self._first_output
         )
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -236,4 +235,5 @@ def pictures(probe: Probe) -> str | None:
     return "it takes no render_mode='rgb_array', so videos show its observations"
 
 
-CHECKS: list[Callable[[Probe], Any]] = [masks, observations, buffers, seeds, saved_state, batch, pictures]
+Check = Callable[[Probe], str | None]
+CHECKS: list[Check] = [masks, observations, buffers, seeds, saved_state, batch, pictures]
