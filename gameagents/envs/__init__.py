@@ -6,6 +6,7 @@ from gameagents.envs.inference import infer_heads
 from gameagents.envs.interface import Interface
 from gameagents.envs.loading import LoadedGame
 from gameagents.envs.replayable import ReplayableEnv
+from gameagents.envs.seats import Seats
 from gameagents.envs.spaces import attribute, leaves, space_from_json, space_to_json
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "LoadedGame",
     "ObservationCheck",
     "ReplayableEnv",
+    "Seats",
     "SingleEnv",
     "as_picture",
     "attribute",

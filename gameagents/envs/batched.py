@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 
 from gameagents.errors import InputError
 
-OPTIONAL_ATTRIBUTES = ("observation_spec", "action_spec", "get_state", "set_state")
+OPTIONAL_ATTRIBUTES = ("observation_spec", "action_spec", "seats", "get_state", "set_state")
 
 
 def take_rows(batch: Any, rows: Any) -> Any:

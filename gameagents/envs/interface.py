@@ -80,6 +80,11 @@ class Interface:
         interface._check_declarations()
         return interface
 
+    @property
+    def seat(self) -> "Interface":
+        """That of one player, which in a game for one is the game's own."""
+        return self
+
     def encode(self, observations: Sequence[Any], masks: Sequence[Any] = ()) -> Arrays:
         """Stack single observations. `masks` come from `outside_mask`."""
         try:

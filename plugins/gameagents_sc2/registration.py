@@ -6,7 +6,7 @@ from gameagents import Game
 from gameagents_sc2.scenario import Scenario
 
 # Change it whenever the same seed and actions would give another episode.
-_ENGINE_VERSION = "2"
+ENGINE_VERSION = "3"
 
 ANY_MAP = Game(
     "sc2/*",
@@ -27,7 +27,7 @@ def scenario_game(scenario: Scenario, *, config: str = "configs/sc2.gin") -> Gam
         vector_env="gameagents_sc2.envs:make_vector_env",
         args=(scenario,),
         description=scenario.description,
-        version=_ENGINE_VERSION,
+        version=ENGINE_VERSION,
         config=config,
         gymnasium_id=f"gameagents/{scenario.name}-v0",
         scripted=scenario.scripted,

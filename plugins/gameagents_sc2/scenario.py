@@ -105,7 +105,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class Scenario:
-    """A flat map of 64 x 64 with its rules. The reward is the change in its score."""
+    """A map of 64 x 64 with its rules. The reward is the change in its score."""
 
     name: str
     _: KW_ONLY
@@ -117,6 +117,8 @@ class Scenario:
     seconds: float = 120
     area: Box = Box((22, 44), (20, 36))
     """Where the centres of units and structures can be."""
+    ground: Sequence[Sequence[Position]] = ()
+    """If the map has cliffs: the corners of polygons. Units walk only on cells whose centres lie in one."""
     revealed: Box | None = None
     """The ground that the visibility layers can show as seen. None for the area."""
     camera: Position = (33, 25)
@@ -128,6 +130,8 @@ class Scenario:
     """A player who has no army unit left is defeated."""
     ends_without_enemy: bool = False
     """A player wins when no unit or structure of the enemy is left, and no wave brings more."""
+    respawns: bool = False
+    """As SMAC's maps do, it runs a loop before it is first seen, and begins anew once no unit is left."""
     score_killed: Mapping[UnitType, float] = field(default_factory=dict)
     """Points for each enemy of a type that dies, of any cause, and each pickup that the player takes."""
     score_lost: Mapping[UnitType, float] = field(default_factory=dict)

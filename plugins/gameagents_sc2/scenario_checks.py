@@ -13,7 +13,7 @@ from gameagents_sc2.scenario import MAP_SIZE, Box, Defaults, Scenario
 
 _NUMBERS: dict[Any, tuple[type, str]] = {int: (numbers.Integral, "whole"), float: (numbers.Real, "finite")}
 _MAY_BE_NEGATIVE = ("score_", "reference_scores", "armour", "bonus_")
-_COORDINATES = ("camera", "centre", "positions", "point", "gather", "x", "y")
+_COORDINATES = ("camera", "centre", "positions", "point", "gather", "ground", "x", "y")
 
 
 def check_scenario(scenario: Scenario) -> None:

@@ -1,4 +1,4 @@
-"""The units of the mini-games, as data. Figures are from the game's catalogs at patch 3.16."""
+"""Unit types, as data. Figures are from the game's catalogs: 3.16 for the mini-games, and 4.10 for SMAC."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
@@ -24,6 +24,28 @@ class Weapon:
     """0 for a hit that lands at once."""
     blast_radius: float = 0.0
     """Above 0, the unit attacks by dying, and damages every enemy this near however it dies."""
+    bonus_against_armoured: float = 0.0
+    hits: int = 1
+    """Of one attack. Armour counts against each."""
+    hit_interval: float = 0.0
+    """Between those hits. A new order cancels the ones that are still to come."""
+    splash: tuple[float, float] = (0.0, 0.0)
+    """The length and width of a line through the target, across the line of fire. Enemies on it are hit."""
+    hits_air: bool = False
+    turn_rate: float = 1000.0
+    """In degrees a second. Turning towards a target delays the attack."""
+
+
+@dataclass(frozen=True)
+class Healing:
+    """Restores biological friends. A unit that is not `passive` looks for them by itself."""
+
+    rate: float
+    """In hit points a second."""
+    range: float
+    energy_cost: float = 0.0
+    """For each hit point."""
+    scan_range: float = 6.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +84,15 @@ class UnitType:
     """None for its radius."""
     passive: bool = False
     """It attacks only the targets that it is given: it neither looks for one nor answers an attack."""
+    armoured: bool = False
+    biological: bool = False
+    shield: float = 0.0
+    """It takes damage first, without armour, and regains 2 a second from 10 seconds after the last hit."""
+    energy: tuple[float, float] = (0.0, 0.0)
+    """At the start, and at most. It regains 0.5625 a second."""
+    healing: Healing | None = None
+    moves: Literal["walking", "flying", "striding"] = "walking"
+    """The other two pass over cliffs and walking units. Only `hits_air` reaches a flying unit."""
 
 
 MARINE = UnitType(
@@ -70,9 +101,10 @@ MARINE = UnitType(
     health=45,
     radius=0.375,
     light=True,
+    biological=True,
     speed=2.25,
     sight=9,
-    weapon=Weapon(6, 0.8608, 5, wind_up=0.05, scan_range=5.5),
+    weapon=Weapon(6, 0.8608, 5, wind_up=0.05, scan_range=5.5, hits_air=True),
     cost=50,
     build_time=25,
     supply_used=1,
@@ -84,6 +116,7 @@ SCV = UnitType(
     health=45,
     radius=0.375,
     light=True,
+    biological=True,
     speed=2.8125,
     acceleration=2.5,
     sight=8,
@@ -103,6 +136,7 @@ ZERGLING = UnitType(
     health=35,
     radius=0.375,
     light=True,
+    biological=True,
     regeneration=0.2734,
     speed=2.9531,
     sight=8,
@@ -114,6 +148,7 @@ BANELING = UnitType(
     9,
     health=30,
     radius=0.375,
+    biological=True,
     regeneration=0.2734,
     speed=2.5,
     sight=8,
@@ -126,6 +161,8 @@ ROACH = UnitType(
     health=145,
     radius=0.5,
     armour=1,
+    armoured=True,
+    biological=True,
     regeneration=0.2734,
     speed=2.25,
     sight=9,
@@ -134,6 +171,121 @@ ROACH = UnitType(
     supply_used=2,
 )
 
+MARAUDER = UnitType(
+    "Marauder",
+    51,
+    health=125,
+    radius=0.5625,
+    armour=1,
+    armoured=True,
+    biological=True,
+    speed=2.25,
+    sight=10,
+    weapon=Weapon(10, 1.5, 6, wind_up=0, scan_range=6.5, bonus_against_armoured=10, missile_speed=20),
+    cost=100,
+    supply_used=2,
+)
+MEDIVAC = UnitType(
+    "Medivac",
+    54,
+    health=150,
+    radius=0.75,
+    armour=1,
+    armoured=True,
+    energy=(50, 200),
+    healing=Healing(9, 4, energy_cost=0.33),
+    moves="flying",
+    speed=2.5,
+    acceleration=2.25,
+    sight=11,
+    abilities=(*_MOBILE, "heal"),
+    cost=100,
+    supply_used=2,
+)
+ZEALOT = UnitType(
+    "Zealot",
+    73,
+    health=100,
+    shield=50,
+    radius=0.5,
+    armour=1,
+    light=True,
+    biological=True,
+    speed=2.25,
+    sight=9,
+    weapon=Weapon(8, 1.2, 0.1, wind_up=0, hits=2, hit_interval=0.28),
+    cost=100,
+    supply_used=2,
+)
+STALKER = UnitType(
+    "Stalker",
+    74,
+    health=80,
+    shield=80,
+    radius=0.625,
+    armour=1,
+    armoured=True,
+    speed=2.9531,
+    sight=10,
+    weapon=Weapon(13, 1.87, 6, scan_range=6.5, bonus_against_armoured=5, missile_speed=18.75, hits_air=True),
+    cost=125,
+    supply_used=2,
+)
+COLOSSUS = UnitType(
+    "Colossus",
+    4,
+    health=200,
+    shield=150,
+    radius=1,
+    armour=1,
+    armoured=True,
+    moves="striding",
+    speed=2.25,
+    sight=10,
+    # Its beams sweep the line, and land about 0.45 seconds after the attack.
+    weapon=Weapon(
+        10,
+        1.5,
+        7,
+        wind_up=0.0832,
+        scan_range=7.5,
+        bonus_against_light=5,
+        missile_speed=18.75,
+        hits=2,
+        splash=(2.8, 0.3),
+    ),
+    cost=300,
+    supply_used=6,
+)
+HYDRALISK = UnitType(
+    "Hydralisk",
+    107,
+    health=90,
+    radius=0.625,
+    light=True,
+    biological=True,
+    regeneration=0.2734,
+    speed=2.25,
+    sight=9,
+    weapon=Weapon(12, 0.825, 5, wind_up=0.208, scan_range=5.5, missile_speed=40, hits_air=True),
+    cost=100,
+    supply_used=2,
+)
+SPINE_CRAWLER = UnitType(
+    "SpineCrawler",
+    98,
+    role="structure",
+    health=300,
+    radius=1.125,
+    armour=2,
+    armoured=True,
+    biological=True,
+    regeneration=0.2734,
+    sight=11,
+    weapon=Weapon(25, 1.85, 7, wind_up=0.3332, bonus_against_armoured=5, missile_speed=18.75, turn_rate=360),
+    cost=100,
+    footprint=(2, 2),
+)
 # Structures and resources have the radii that the game reports, which exceed the catalog's.
 COMMAND_CENTER = UnitType(
     "CommandCenter",
@@ -143,6 +295,7 @@ COMMAND_CENTER = UnitType(
     radius=2.75,
     minimap_radius=2.5,
     armour=1,
+    armoured=True,
     sight=11,
     abilities=("smart", "rally_workers", "train_scv", "cancel_training", "cancel_building"),
     cost=400,
@@ -157,6 +310,7 @@ SUPPLY_DEPOT = UnitType(
     health=400,
     radius=1.25,
     armour=1,
+    armoured=True,
     sight=9,
     abilities=("cancel_building",),
     cost=100,
@@ -171,6 +325,7 @@ REFINERY = UnitType(
     health=500,
     radius=1.6875,
     armour=1,
+    armoured=True,
     sight=9,
     abilities=("cancel_building",),
     cost=75,
@@ -184,6 +339,7 @@ BARRACKS = UnitType(
     health=1000,
     radius=1.8125,
     armour=1,
+    armoured=True,
     sight=9,
     abilities=("smart", "rally_units", "train_marine", "cancel_training", "cancel_building"),
     cost=150,

@@ -1,79 +1,39 @@
-"""Choosing targets, attacking, and dying."""
+"""Attacking and dying."""
 
 import math
 
-from gameagents_sc2.sim.abilities import ATTACK, HOLD, IDLE, PATROL
+import numpy as np
+
+from gameagents_sc2.sim.abilities import HOLD, IDLE
 from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.movement import approach
 from gameagents_sc2.sim.players import opponent_of, owner_of
 from gameagents_sc2.sim.rng import uniform
 from gameagents_sc2.sim.state import (
-    ARMY,
     LOOPS_PER_SECOND,
     MAX_MISSILES,
     NO_OWNER,
     NOBODY,
     STRUCTURE,
-    WORKER,
     Game,
+    Record,
     Unit,
 )
-from gameagents_sc2.sim.terrain import clamp, gap, length
+from gameagents_sc2.sim.targeting import can_hit, raise_alarm
+from gameagents_sc2.sim.terrain import clamp, distance_to_box, gap, length
 from gameagents_sc2.sim.unit_pool import remove_unit, take_census
 
 _LEAST_DAMAGE = 0.5
 _RANGE_SLOP = 1.0
-_HELP_RADIUS = 4.0
-_HELP_LOOPS = 2 * LOOPS_PER_SECOND
-# How often a unit looks for a foe, each on a phase of its own. The times of deaths in real replays and
-# the places at which attackers stop both fit this.
-_SCAN_LOOPS = 8
-_LEASH = 21.0
 _SHORTEST_DELAY, _LONGEST_DELAY = -0.0625 * LOOPS_PER_SECOND, 0.125 * LOOPS_PER_SECOND
-_TURN_PER_LOOP = math.radians(1000) / LOOPS_PER_SECOND
 
 
 @inlined
-def choose_foe(game: Game, unit: Unit) -> int:
-    """Keep a foe that is in range. Else a scan takes the nearest in scan range, or the chase goes on."""
-    kind = game.rules.kinds[unit.kind]
-    stays = unit.order == HOLD or unit.role == STRUCTURE
-    foe = int(unit.foe)
-    scans = (game.status.loop + unit.scan_phase) % _SCAN_LOOPS == 0
-    if foe != NOBODY:
-        if unit.wind_up > 0 or gap(game, unit, game.units[foe]) <= kind.range:
-            return foe
-        strayed = unit.order == IDLE and length(unit.x - unit.origin_x, unit.y - unit.origin_y) > _LEASH
-        if stays or strayed or game.units[foe].hidden:
-            foe = NOBODY
-        elif not scans:
-            return foe
-    elif not stays:
-        if not (scans or unit.alert):
-            return NOBODY
-        unit.alert = False
-        foe, unit.provoker = int(unit.provoker), NOBODY
-    if kind.damage == 0 or kind.passive or (unit.role == WORKER and unit.order == IDLE):
-        return foe
-    least = kind.range if stays else kind.scan_range
-    enemies = game.census.forces[opponent_of(unit.owner)]
-    for index in range(enemies.unit_count):
-        other = game.units[enemies.units[index]]
-        # No part of a footprint is further from its centre than one and a half radii.
-        reach = least + unit.radius + 1.5 * other.radius
-        if (unit.x - other.x) ** 2 + (unit.y - other.y) ** 2 < reach * reach and not other.hidden:
-            distance = gap(game, unit, other)
-            if distance <= least:
-                foe, least = other.slot, distance
-    return foe
-
-
-@compiled
 def engage(game: Game, unit: Unit, foe: Unit) -> None:
     """Close in, turn, wind up and strike."""
     kind = game.rules.kinds[unit.kind]
     if gap(game, unit, foe) > kind.range + (_RANGE_SLOP if unit.wind_up > 0 else 0.0):
-        unit.wind_up = 0.0
+        unit.wind_up, unit.hits_left = 0.0, 0
         if unit.role == STRUCTURE:
             unit.order, unit.target = IDLE, NOBODY
         elif unit.order != HOLD:
@@ -88,13 +48,18 @@ def engage(game: Game, unit: Unit, foe: Unit) -> None:
         x, y = (foe.x - unit.x) / distance, (foe.y - unit.y) / distance
         turn = math.acos(clamp(x * unit.facing_x + y * unit.facing_y, -1.0, 1.0))
         unit.facing_x, unit.facing_y = x, y
-        unit.wind_up = max(kind.wind_up + math.floor(turn / _TURN_PER_LOOP), unit.cooldown) + 1
+        unit.wind_up = max(kind.wind_up + math.floor(turn / kind.turn_rate), unit.cooldown) + 1
     unit.wind_up -= 1
-    if unit.wind_up <= 0:
+    if unit.wind_up > 0:
+        return
+    if unit.hits_left == 0:
         # What is left of this loop counts towards the next attack, so that periods are not rounded up.
         unit.cooldown = kind.period + unit.wind_up + uniform(game, _SHORTEST_DELAY, _LONGEST_DELAY)
-        unit.wind_up = 0.0
+        unit.hits_left = kind.hits
+    for _ in range(1 if kind.hit_interval else np.int64(unit.hits_left)):
+        unit.hits_left -= 1
         _strike(game, unit, foe)
+    unit.wind_up = kind.hit_interval if unit.hits_left else 0.0
 
 
 @compiled
@@ -102,15 +67,20 @@ def deal_damage(game: Game, kind_index: int, owner: int, shooter: int, victim: U
     """Hit a unit with the weapon of a kind. `shooter` is NOBODY if it has died."""
     rules = game.rules
     weapon, kind = rules.kinds[kind_index], rules.kinds[victim.kind]
-    damage = max(weapon.damage + weapon.bonus_against_light * kind.light - kind.armour, _LEAST_DAMAGE)
+    damage = weapon.damage + weapon.bonus_against_light * kind.light
+    damage += weapon.bonus_against_armoured * kind.armoured
+    absorbed = min(victim.shield, damage)
+    damage = max(damage - absorbed - kind.armour, 0.0 if absorbed else _LEAST_DAMAGE)
     # Damage beyond a unit's last hit point scores nothing.
-    lost = clamp(victim.health, 0.0, damage)
+    lost = absorbed + clamp(victim.health, 0.0, damage)
+    victim.shield -= absorbed
     victim.health -= damage
+    victim.last_hit = game.status.loop
     owner_of(game, victim).score += lost * rules.score_damage_taken
     if owner != victim.owner:
         game.status.players[owner].score += lost * rules.score_damage_dealt
         if shooter != NOBODY:
-            _raise_alarm(game, victim, shooter)
+            raise_alarm(game, victim, shooter)
 
 
 @compiled
@@ -130,6 +100,7 @@ def _strike(game: Game, unit: Unit, foe: Unit) -> None:
             unit.slot,
             foe.slot,
         )
+        missile.across_x, missile.across_y = -unit.facing_y, unit.facing_x
         # It leaves on the next loop, and flies from the shooter's centre to the foe's edge.
         distance = max(gap(game, unit, foe), 0.0) + unit.radius
         missile.loops = 1 + math.ceil(distance / kind.missile_speed) if kind.missile_speed else 0
@@ -149,23 +120,25 @@ def land_missiles(game: Game) -> None:
             flying += 1
             continue
         deal_damage(game, missile.kind, missile.owner, missile.shooter, game.units[missile.target])
+        if game.rules.kinds[missile.kind].splash_half_length > 0:
+            _splash(game, missile)
     status.missile_count = flying
 
 
 @compiled
-def _raise_alarm(game: Game, victim: Unit, attacker: int) -> None:
-    """A victim without a foe turns on the attacker. If it may call again, so does the army near it."""
-    calls = game.status.loop >= victim.next_call
-    if calls:
-        victim.next_call = game.status.loop + _HELP_LOOPS
-    friends = game.census.forces[victim.owner]
-    for index in range(friends.unit_count):
-        unit = game.units[friends.units[index]]
-        if unit.order in (IDLE, ATTACK, PATROL) and unit.foe == NOBODY and unit.role <= WORKER:
-            kind = game.rules.kinds[unit.kind]
-            helps = calls and unit.role == ARMY and gap(game, unit, victim) <= _HELP_RADIUS
-            if (helps or unit.slot == victim.slot) and kind.damage > 0 and not kind.passive:
-                unit.provoker = attacker
+def _splash(game: Game, missile: Record) -> None:
+    kind, target = game.rules.kinds[missile.kind], game.units[missile.target]
+    enemies = game.census.forces[opponent_of(missile.owner)]
+    for index in range(enemies.unit_count):
+        other = game.units[enemies.units[index]]
+        dx, dy = other.x - target.x, other.y - target.y
+        along, off = (
+            dx * missile.across_x + dy * missile.across_y,
+            dx * missile.across_y - dy * missile.across_x,
+        )
+        touches = distance_to_box(along, off, kind.splash_half_length, kind.splash_half_width) <= other.radius
+        if touches and other.slot != target.slot and not other.hidden and can_hit(kind, other):
+            deal_damage(game, missile.kind, missile.owner, missile.shooter, other)
 
 
 @compiled
@@ -208,5 +181,6 @@ def _explode(game: Game, unit: Unit) -> None:
     kind, enemies = game.rules.kinds[unit.kind], game.census.forces[opponent_of(unit.owner)]
     for index in range(enemies.unit_count):
         other = game.units[enemies.units[index]]
-        if other.alive and not other.hidden and gap(game, unit, other) + unit.radius <= kind.blast_radius:
+        is_near = gap(game, unit, other) + unit.radius <= kind.blast_radius
+        if is_near and other.alive and not other.hidden and can_hit(kind, other):
             deal_damage(game, unit.kind, unit.owner, NOBODY, other)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gameagents_sc2.sim import abilities as ab
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.healing import can_be_healed
+from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.mining import is_harvestable, is_home
 from gameagents_sc2.sim.movement import formation_centre
 from gameagents_sc2.sim.orders import enqueue, is_build_order
@@ -29,6 +30,7 @@ from gameagents_sc2.sim.state import (
     Player,
     Unit,
 )
+from gameagents_sc2.sim.targeting import can_hit
 from gameagents_sc2.sim.terrain import clamp, gap, length, snap
 from gameagents_sc2.sim.unit_pool import remove_unit, take_census
 
@@ -37,7 +39,7 @@ _WALKS = 1 << ab.SMART | 1 << ab.MOVE | 1 << ab.PATROL | 1 << ab.ATTACK
 _RALLIES = 1 << ab.RALLY_UNITS | 1 << ab.RALLY_WORKERS
 
 
-@compiled
+@inlined
 def unit_abilities(game: Game, unit: Unit) -> int:
     """What a unit can do now."""
     bits = game.rules.kinds[unit.kind].abilities
@@ -161,6 +163,8 @@ def _meaning_of_smart(game: Game, unit: Unit, target: int) -> int:
     other = game.units[target]
     if alliance(unit.owner, other) == ENEMY:
         return ab.ATTACK
+    if game.rules.kinds[unit.kind].heal_rate > 0 and can_be_healed(game, unit, other):
+        return ab.HEAL
     if unit.role == WORKER:
         if other.progress < 1 and other.occupant == NOBODY and other.kind <= BARRACKS:
             return ab.BUILD_COMMAND_CENTER + other.kind
@@ -185,6 +189,10 @@ def _command_mobile(game: Game, unit: Unit, order: int, target: int, x: float, y
     if order == ab.GATHER and (target == NOBODY or not is_harvestable(game.units[target], unit.owner)):
         return ab.BAD_TARGET
     if order == ab.REPAIR and (target == NOBODY or not needs_repair(game, game.units[target], unit.owner)):
+        return ab.BAD_TARGET
+    if order == ab.HEAL and (target == NOBODY or not can_be_healed(game, unit, game.units[target])):
+        return ab.BAD_TARGET
+    if order == ab.ATTACK and target != NOBODY and kind.damage > 0 and not can_hit(kind, game.units[target]):
         return ab.BAD_TARGET
     if order == ab.HALT:
         order = ab.STOP
@@ -213,6 +221,8 @@ def _command_structure(
         return enqueue(game, unit, ability, NOBODY, unit.x, unit.y, queued)
     elif ability == ab.ATTACK or (ability == ab.SMART and at_enemy and (kind.abilities >> ab.ATTACK) & 1):
         if target == NOBODY or target == unit.slot or game.units[target].owner == NO_OWNER:
+            return ab.BAD_TARGET
+        if not can_hit(kind, game.units[target]):
             return ab.BAD_TARGET
         if gap(game, unit, game.units[target]) > kind.range:
             return ab.OUT_OF_RANGE

@@ -19,7 +19,7 @@ from gameagents_sc2.sim.records import Attributes
 from gameagents_sc2.sim.scene import describe_scene
 from gameagents_sc2.sim.state import CALL, PLAYER
 from gameagents_sc2.sim.threads import Threads
-from gameagents_sc2.sim.world import make_world, restore_world, save_world, seed_world
+from gameagents_sc2.sim.world import make_world, restore_world, save_world, seed_world, start_episodes
 
 _LISTS = ("player", "units", "action_mask")
 
@@ -65,7 +65,7 @@ class Simulator(BatchedEnv):
         seed_world(self.world, games, seeds)
 
     def reset_games(self, games: np.ndarray) -> None:
-        kernels.reset(self.world, games)
+        start_episodes(self.world, games)
 
     def step_games(self, games: np.ndarray, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         self._interface.check_actions(actions)

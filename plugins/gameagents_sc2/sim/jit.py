@@ -13,6 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The engine allocates nothing, so it does without numba's reference counting.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# It meets no NaN, so `min` and `max` can be one instruction each. Sums keep their order.
+_OPTIONS["fastmath"] = {"nnan", "nsz"}
 
 
 def source_digest(folder: Path) -> str:

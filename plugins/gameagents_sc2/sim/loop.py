@@ -1,8 +1,20 @@
 """The course of an episode: its start, and what happens in each game loop."""
 
-from gameagents_sc2.sim.abilities import ATTACK, GATHER, HOLD, IDLE, MOVE, PATROL, REPAIR, RETURN, UNREACHABLE
-from gameagents_sc2.sim.combat import bury_dead, choose_foe, engage, land_missiles
+from gameagents_sc2.sim.abilities import (
+    ATTACK,
+    GATHER,
+    HEAL,
+    HOLD,
+    IDLE,
+    MOVE,
+    PATROL,
+    REPAIR,
+    RETURN,
+    UNREACHABLE,
+)
+from gameagents_sc2.sim.combat import bury_dead, engage, land_missiles
 from gameagents_sc2.sim.commands import follow_rally
+from gameagents_sc2.sim.healing import heal, regenerate, tend
 from gameagents_sc2.sim.jit import compiled, inlined
 from gameagents_sc2.sim.mining import gather, return_cargo
 from gameagents_sc2.sim.movement import ARRIVAL_DISTANCE, approach, head_for, resolve_collisions, walk
@@ -23,7 +35,8 @@ from gameagents_sc2.sim.state import (
     Game,
     Unit,
 )
-from gameagents_sc2.sim.terrain import gap, is_box_free, is_shown, length, update_fog
+from gameagents_sc2.sim.targeting import choose_foe
+from gameagents_sc2.sim.terrain import gap, is_box_free, is_shown, update_fog
 
 _FOG_LOOPS = 4
 _FOLLOW_GAP = 0.25
@@ -35,12 +48,13 @@ def begin_episode(game: Game) -> None:
     status.loop = status.slots = status.serial = status.missile_count = 0
     status.decided = False
     for row in range(MAP_SIZE):
-        status.blocked[row] = 0
+        status.blocked[row] = rules.cliffs[row]
     reset_players(game)
     run_spawns(game, 0, rules.setup_spawns)
     if rules.selection == SELECT_ARMY:
         _select_armies(game)
-    update_fog(game)
+    if rules.fog:
+        update_fog(game)
 
 
 @compiled
@@ -60,12 +74,10 @@ def run_loop(game: Game) -> None:
     if status.loop == 0 and rules.selection == SELECT_ARMY_LATE:
         _select_armies(game)
     status.loop += 1
-    walkers = 0
+    walkers = game.standing_count = 0
     for index in range(census.actor_count):
         unit = game.units[census.actors[index]]
-        kind = rules.kinds[unit.kind]
-        if unit.health > 0:
-            unit.health = min(unit.health + kind.regeneration, kind.health)
+        regenerate(game, unit, rules.kinds[unit.kind])
         unit.cooldown = max(unit.cooldown - 1, 0.0)
         unit.walking, unit.planted = False, unit.order == HOLD
         if _obey(game, unit):
@@ -80,6 +92,8 @@ def run_loop(game: Game) -> None:
             walkers += 1
         else:
             unit.speed, unit.swerve_loops = 0.0, 0
+            game.standing[game.standing_count] = unit.slot
+            game.standing_count += index < census.mobile_count and not ghost
     for index in range(walkers):
         walk(game, game.units[game.walkers[index]])
     resolve_collisions(game)
@@ -141,7 +155,11 @@ def _obey(game: Game, unit: Unit) -> bool:
     if order in (IDLE, HOLD, PATROL, ATTACK):
         if unit.target != NOBODY and not is_shown(game, owner_of(game, unit), game.units[unit.target]):
             unit.target = NOBODY
-        unit.foe = choose_foe(game, unit) if unit.target == NOBODY else unit.target
+        kind = game.rules.kinds[unit.kind]
+        if kind.heal_rate == 0:
+            unit.foe = choose_foe(game, unit) if unit.target == NOBODY else unit.target
+        elif order != HOLD and not kind.passive and tend(game, unit):
+            return False
         if unit.foe != NOBODY:
             foe = game.units[unit.foe]
             if unit.target != NOBODY:
@@ -166,10 +184,12 @@ def _obey(game: Game, unit: Unit) -> bool:
         return return_cargo(game, unit)
     if order == REPAIR:
         return repair(game, unit)
+    if order == HEAL:
+        return heal(game, unit, game.units[unit.target])
     return build(game, unit)
 
 
-@compiled
+@inlined
 def _travel(game: Game, unit: Unit) -> bool:
     if unit.target != NOBODY:
         leader = game.units[unit.target]
@@ -181,7 +201,7 @@ def _travel(game: Game, unit: Unit) -> bool:
     if game.census.obstacles and not is_box_free(game, unit.goal_x, unit.goal_y, unit.radius, unit.radius):
         # There is no room to stand on the point itself.
         reach = unit.radius + _FOLLOW_GAP
-    if not unit.stuck and length(unit.goal_x - unit.x, unit.goal_y - unit.y) > reach:
+    if not unit.stuck and (unit.goal_x - unit.x) ** 2 + (unit.goal_y - unit.y) ** 2 > reach**2:
         head_for(unit, unit.goal_x, unit.goal_y, 0.0, 0.0)
         return False
     if unit.order != PATROL or unit.queued:

@@ -6,19 +6,19 @@ import numpy as np
 
 from gameagents_sc2.sim.abilities import ATTACK, IDLE, MOVE
 from gameagents_sc2.sim.jit import compiled, inlined
-from gameagents_sc2.sim.placement import OVERLAP, settle
+from gameagents_sc2.sim.placement import OVERLAP, SLACK, settle
 from gameagents_sc2.sim.routes import nearest_aim, plan_route
-from gameagents_sc2.sim.state import NOBODY, WORKER, Game, Unit
-from gameagents_sc2.sim.terrain import cell_of, clamp, is_blocked, length, span
+from gameagents_sc2.sim.state import NOBODY, WALKING, WORKER, Game, Unit
+from gameagents_sc2.sim.steering import steer
+from gameagents_sc2.sim.terrain import cell_of, clamp, collides, is_blocked, length, span
 
 # Near enough to a point or a footprint to have reached it.
 ARRIVAL_DISTANCE = 0.05
 # The catalog's MixedFormationDiameter.
 _FORMATION_WIDTH = 6.0
 _REPLAN_LOOPS = 16
-_SWERVE_LOOPS, _SWERVE_MEMORY_LOOPS = 2, 8
-# Overlaps this much too deep are left alone, so that a crowd comes to rest.
-_SLACK = 0.01
+# Of two walkers that touch, the one that walks into the other gives way. This is the share of each at least.
+_LEAST_BLAME = 0.15
 
 
 @inlined
@@ -57,33 +57,30 @@ def formation_centre(game: Game, slots: np.ndarray, x: float, y: float) -> tuple
     return True, sum_x / count, sum_y / count
 
 
-@compiled
+@inlined
 def walk(game: Game, unit: Unit) -> None:
     x, y = nearest_aim(unit)
-    remaining = length(x - unit.x, y - unit.y) - (unit.radius if unit.aim_half_width > 0 else 0.0)
-    detour = False
-    if game.census.obstacles:
+    distance = length(x - unit.x, y - unit.y)
+    kind = game.rules.kinds[unit.kind]
+    unit.speed = min(kind.speed, unit.speed + kind.acceleration)
+    if kind.acceleration < kind.speed:
+        remaining = distance - (unit.radius if unit.aim_half_width > 0 else 0.0)
+        unit.speed = min(unit.speed, math.sqrt(2 * kind.acceleration * max(remaining, ARRIVAL_DISTANCE)))
+    if game.census.obstacles and unit.moves == WALKING:
         if unit.replan_in <= 0:
             plan_route(game, unit)
             unit.replan_in = _REPLAN_LOOPS
         unit.replan_in -= 1
-        detour = unit.detour
-        if detour:
+        if unit.detour:
             x, y = unit.way_x, unit.way_y
-    kind = game.rules.kinds[unit.kind]
-    braking_speed = math.sqrt(2 * kind.acceleration * max(remaining, ARRIVAL_DISTANCE))
-    unit.speed = min(kind.speed, unit.speed + kind.acceleration, braking_speed)
-    distance = length(x - unit.x, y - unit.y)
-    if unit.swerve_loops > _SWERVE_MEMORY_LOOPS - _SWERVE_LOOPS:
-        unit.x += unit.swerve_x * unit.speed
-        unit.y += unit.swerve_y * unit.speed
-    elif distance > 1e-9:
-        unit.facing_x, unit.facing_y = (x - unit.x) / distance, (y - unit.y) / distance
-        unit.x += unit.facing_x * min(unit.speed, distance)
-        unit.y += unit.facing_y * min(unit.speed, distance)
+            distance = length(x - unit.x, y - unit.y)
+            if distance <= unit.speed:
+                unit.replan_in = 0
+    if distance > 1e-9:
+        x, y = steer(game, unit, (x - unit.x) / distance, (y - unit.y) / distance, distance)
+        step = min(unit.speed, distance)
+        unit.facing_x, unit.facing_y, unit.x, unit.y = x, y, unit.x + x * step, unit.y + y * step
     unit.swerve_loops = max(unit.swerve_loops - 1, 0)
-    if detour and distance <= unit.speed:
-        unit.replan_in = 0
     unit.restless = True
 
 
@@ -99,9 +96,9 @@ def resolve_collisions(game: Game) -> None:
         if not unit.ghost:
             for other_index in range(census.mobile_count):
                 other = game.units[census.actors[other_index]]
-                reach = unit.radius + other.radius - OVERLAP - _SLACK
+                reach = unit.radius + other.radius - OVERLAP - SLACK
                 overlaps = (unit.x - other.x) ** 2 + (unit.y - other.y) ** 2 < reach * reach
-                if overlaps and other_index != index and not other.ghost:
+                if overlaps and other_index != index and not other.ghost and collides(unit, other):
                     _push_apart(unit, other)
                     keep_on_ground(game, other)
         keep_on_ground(game, unit)
@@ -122,6 +119,10 @@ def _push_apart(unit: Unit, other: Unit) -> None:
     overlap = unit.radius + other.radius - OVERLAP - distance
     dx, dy = (dx / distance, dy / distance) if distance > 1e-9 else (1.0, 0.0)
     share = _gives_way(unit, other) / (_gives_way(unit, other) + _gives_way(other, unit))
+    if unit.walking and other.walking:
+        own = max(-dx * unit.facing_x - dy * unit.facing_y, 0.0) + _LEAST_BLAME
+        others = max(dx * other.facing_x + dy * other.facing_y, 0.0) + _LEAST_BLAME
+        share = own / (own + others)
     unit.x += dx * overlap * share
     unit.y += dy * overlap * share
     other.x -= dx * overlap * (1 - share)
@@ -136,14 +137,12 @@ def _sidestep(unit: Unit, other: Unit, dx: float, dy: float, pushed: float) -> N
     """React to having been pushed in the direction (dx, dy) while walking."""
     if not unit.walking:
         return
-    unit.stuck |= _has_joined_crowd(unit, other)
-    if unit.swerve_loops == 0:
-        unit.swerve_side = 1 if dx * unit.facing_y - dy * unit.facing_x >= 0 else -1
+    unit.stuck |= not other.walking and _has_joined_crowd(unit, other)
     if _gives_way(other, unit) < 1:
-        # It keeps to one side for a while, or it would stall in the notch between two such units.
-        unit.swerve_x, unit.swerve_y = -dy * unit.swerve_side, dx * unit.swerve_side
-        unit.swerve_loops = _SWERVE_MEMORY_LOOPS
+        unit.dodging = True
     elif not other.walking or unit.facing_x * other.facing_x + unit.facing_y * other.facing_y < 0:
+        if unit.swerve_loops == 0:
+            unit.swerve_side = 1 if dx * unit.facing_y - dy * unit.facing_x >= 0 else -1
         unit.x -= dy * pushed * unit.swerve_side
         unit.y += dx * pushed * unit.swerve_side
 
@@ -164,13 +163,18 @@ def _has_joined_crowd(unit: Unit, other: Unit) -> bool:
     )
 
 
-@compiled
+@inlined
 def keep_on_ground(game: Game, unit: Unit) -> None:
     """Keep a unit inside the playable area and out of blocked cells."""
-    rules, radius = game.rules, unit.radius
-    unit.x, unit.y = clamp(unit.x, rules.left, rules.right), clamp(unit.y, rules.bottom, rules.top)
-    if not game.census.obstacles or unit.on_site:
-        return
+    kind = game.rules.kinds[unit.kind]
+    unit.x, unit.y = clamp(unit.x, kind.left, kind.right), clamp(unit.y, kind.bottom, kind.top)
+    if game.census.obstacles and not unit.on_site and unit.moves == WALKING:
+        _leave_blocked_cells(game, unit)
+
+
+@compiled
+def _leave_blocked_cells(game: Game, unit: Unit) -> None:
+    kind, radius = game.rules.kinds[unit.kind], unit.radius
     for row in range(cell_of(unit.y - radius), cell_of(unit.y + radius) + 1):
         first, last = cell_of(unit.x - radius), cell_of(unit.x + radius)
         if not game.status.blocked[row] & span(first, last):
@@ -181,8 +185,8 @@ def keep_on_ground(game: Game, unit: Unit) -> None:
                 dy = unit.y - clamp(unit.y, row + 0.0, row + 1.0)
                 distance = length(dx, dy)
                 if 1e-9 < distance < radius:
-                    unit.x = clamp(unit.x + dx * (radius / distance - 1), rules.left, rules.right)
-                    unit.y = clamp(unit.y + dy * (radius / distance - 1), rules.bottom, rules.top)
+                    unit.x = clamp(unit.x + dx * (radius / distance - 1), kind.left, kind.right)
+                    unit.y = clamp(unit.y + dy * (radius / distance - 1), kind.bottom, kind.top)
     if is_blocked(game, unit.x, unit.y):
         settle(game, unit, unit.x, unit.y)
         unit.replan_in = 0

@@ -38,7 +38,7 @@ def begin_order(game: Game, unit: Unit, order: int, target: int, x: float, y: fl
     leave_workplace(game, unit)
     unit.order, unit.target, unit.goal_x, unit.goal_y = order, target, x, y
     unit.origin_x, unit.origin_y = unit.x, unit.y
-    unit.foe, unit.provoker, unit.wind_up = NOBODY, NOBODY, 0.0
+    unit.foe, unit.provoker, unit.wind_up, unit.hits_left = NOBODY, NOBODY, 0.0, 0
     unit.replan_in, unit.stuck, unit.alert = 0, False, True
 
 

@@ -1,11 +1,13 @@
 """Finds room for a unit, as the real game does for those that a map makes on one point."""
 
 from gameagents_sc2.sim.jit import compiled, inlined
-from gameagents_sc2.sim.state import PICKUP, WORKER, Game, Unit
-from gameagents_sc2.sim.terrain import clamp, is_box_free
+from gameagents_sc2.sim.state import PICKUP, WALKING, WORKER, Game, Unit
+from gameagents_sc2.sim.terrain import clamp, collides, is_box_free, is_playable
 
 # By how much two units may overlap. In replays of the real game, marines stand as near as 0.6885.
 OVERLAP = 0.0615
+# Overlaps this much too deep are left alone, so that a crowd comes to rest.
+SLACK = 0.01
 _RINGS = 40
 _FINEST_GRID = 0.25
 
@@ -38,7 +40,8 @@ def settle(game: Game, unit: Unit, x: float, y: float) -> None:
 
 @compiled
 def _is_free(game: Game, unit: Unit, x: float, y: float, margin: float) -> bool:
-    return is_box_free(game, x, y, margin, margin) and not _is_crowded(game, unit, x, y)
+    has_room = is_box_free(game, x, y, margin, margin) if unit.moves == WALKING else is_playable(game, x, y)
+    return has_room and not _is_crowded(game, unit, x, y)
 
 
 @inlined
@@ -47,7 +50,9 @@ def _is_crowded(game: Game, unit: Unit, x: float, y: float) -> bool:
     # Newest first: a new unit most often finds its place taken by those that came just before it.
     for slot in range(game.status.slots - 1, -1, -1):
         other = game.units[slot]
-        rivals = other.role == PICKUP if unit.role == PICKUP else other.role <= WORKER
+        rivals = (
+            other.role == PICKUP if unit.role == PICKUP else other.role <= WORKER and collides(unit, other)
+        )
         overlaps = (other.x - x) ** 2 + (other.y - y) ** 2 < (
             other.radius + unit.radius - OVERLAP
         ) ** 2 - 1e-9

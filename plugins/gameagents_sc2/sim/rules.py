@@ -1,5 +1,6 @@
 """Checks a scenario and packs it into the record that the engine reads."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -20,6 +21,8 @@ from gameagents_sc2.scenario import (
 from gameagents_sc2.scenario_checks import check_scenario
 from gameagents_sc2.sim import state
 from gameagents_sc2.sim.abilities import ABILITIES, BUILD_COMMAND_CENTER
+from gameagents_sc2.sim.ground import walkable_cells
+from gameagents_sc2.sim.placement import OVERLAP
 from gameagents_sc2.sim.state import Record
 from gameagents_sc2.units import UnitType
 
@@ -41,6 +44,7 @@ _STRUCTURE_ABILITIES = ("smart", "cancel_training", "cancel_building", *_PRODUCE
 _SPAWN_ORDERS = ("move", "attack", "patrol", "hold")
 _ABILITY_NAMES = [ability.name for ability in ABILITIES]
 _SCORES = ("score_gathered", "score_damage_dealt", "score_damage_taken", "score_victory", "score_defeat")
+_MAX_HITS = 100
 _LARGEST_TYPE_ID = 1961  # The last that fits the scale of pysc2's unit_type layer.
 
 
@@ -185,7 +189,16 @@ class _Packer:
             movable_camera=scenario.movable_camera,
             ends_without_army=scenario.ends_without_army,
             ends_without_enemy=scenario.ends_without_enemy,
+            respawns=scenario.respawns,
         )
+        self._ground = scenario.area
+        if scenario.ground:
+            rows, columns = np.nonzero(walkable := walkable_cells(scenario))
+            if not len(rows):
+                raise InputError("its ground holds no cell of the area")
+            self._ground = Box((columns.min(), columns.max() + 1), (rows.min(), rows.max() + 1))
+            self.rules["cliffs"] = np.packbits(~walkable, 1, bitorder="little").view("<i8")[:, 0]
+            self.rules["winding"] = len(rows) < (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
 
     def _pack_kind(self, kind: Record, unit: UnitType) -> None:
         if not (0 < unit.id <= _LARGEST_TYPE_ID and 0 < unit.health <= 30_000 and 0 < unit.radius <= 8):
@@ -214,8 +227,25 @@ class _Packer:
         )
         for name in ("health", "radius", "armour", "sight", "light", "pickup_range", "contents", "cost"):
             kind[name] = getattr(unit, name)
-        _fill(kind, supply_used=unit.supply_used, supply_given=unit.supply_given, passive=unit.passive)
+        for name in ("supply_used", "supply_given", "passive", "armoured", "biological", "shield"):
+            kind[name] = getattr(unit, name)
+        kind["energy"], kind["max_energy"] = unit.energy
+        kind["moves"] = _index("way of moving", unit.moves, state.WAYS_OF_MOVING)
+        # In SMAC's replays, units stop this far from the edge of the map.
+        margin = unit.radius - OVERLAP if self.scenario.ground else 0
+        room = self.scenario.area if unit.moves == "flying" else self._ground
+        kind["left"], kind["right"] = room.x[0] + margin, room.x[1] - margin
+        kind["bottom"], kind["top"] = room.y[0] + margin, room.y[1] - margin
+        if unit.healing and unit.weapon:
+            raise InputError(f"{unit.name} cannot both heal and have a weapon")
+        if healing := unit.healing:
+            _fill(kind, heal_rate=healing.rate / LOOPS_PER_SECOND, heal_cost=healing.energy_cost)
+            _fill(kind, range=healing.range, scan_range=max(healing.scan_range, healing.range))
         if weapon := unit.weapon:
+            if not (1 <= weapon.hits <= _MAX_HITS and weapon.turn_rate >= 1):
+                raise InputError(
+                    f"the weapon of {unit.name} needs 1 to {_MAX_HITS} hits, and a turn_rate of 1 or more"
+                )
             _fill(
                 kind,
                 damage=weapon.damage,
@@ -226,6 +256,13 @@ class _Packer:
                 wind_up=weapon.wind_up * LOOPS_PER_SECOND,
                 missile_speed=weapon.missile_speed / LOOPS_PER_SECOND,
                 blast_radius=weapon.blast_radius,
+                bonus_against_armoured=weapon.bonus_against_armoured,
+                hits=weapon.hits,
+                turn_rate=math.radians(weapon.turn_rate) / LOOPS_PER_SECOND,
+                hit_interval=weapon.hit_interval * LOOPS_PER_SECOND,
+                splash_half_length=weapon.splash[0] / 2,
+                splash_half_width=weapon.splash[1] / 2,
+                hits_air=weapon.hits_air,
             )
 
     def _pack_spawn(self, record: Record, spawn: Spawn) -> None:

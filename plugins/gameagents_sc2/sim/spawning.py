@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from gameagents_sc2.sim.abilities import GATHER, RALLY_UNITS, RALLY_WORKERS
+from gameagents_sc2.sim.abilities import GATHER, IDLE, RALLY_UNITS, RALLY_WORKERS
 from gameagents_sc2.sim.commands import command_unit
 from gameagents_sc2.sim.jit import compiled
 from gameagents_sc2.sim.mining import is_harvestable
+from gameagents_sc2.sim.movement import formation_centre
 from gameagents_sc2.sim.placement import settle
 from gameagents_sc2.sim.production import cap_geyser
 from gameagents_sc2.sim.rng import uniform
@@ -16,6 +17,7 @@ from gameagents_sc2.sim.state import (
     COLUMN,
     COMMAND_CENTER,
     NOBODY,
+    OPPONENT,
     POINTS,
     PREVIOUS,
     SCATTER,
@@ -52,6 +54,21 @@ def run_spawns(game: Game, first: int, last: int) -> None:
                 _place(game, spawn, game.units[slot], x, y + offset)
                 _give_orders(game, spawn, game.units[slot])
     take_census(game)
+    if game.rules.respawns:
+        _keep_formation(game)
+
+
+@compiled
+def _keep_formation(game: Game) -> None:
+    """The opponent's units were sent to one point as one group."""
+    force = game.census.forces[OPPONENT]
+    slots, first = force.units[: force.unit_count], game.units[force.units[0]]
+    keeps_shape, x, y = formation_centre(game, slots, first.goal_x, first.goal_y)
+    for slot in slots:
+        unit = game.units[slot]
+        if keeps_shape and unit.order != IDLE:
+            unit.goal_x += unit.x - x
+            unit.goal_y += unit.y - y
 
 
 @compiled

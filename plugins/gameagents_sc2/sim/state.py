@@ -44,6 +44,9 @@ ARMY, WORKER, STRUCTURE, MINERALS, GEYSER, PICKUP = range(len(ROLES))
 # The first kinds of every scenario, in the order of the abilities that make them.
 COMMAND_CENTER, SUPPLY_DEPOT, REFINERY, BARRACKS, SCV, MARINE = range(6)
 
+WAYS_OF_MOVING = ("walking", "flying", "striding")
+WALKING, FLYING, STRIDING = range(len(WAYS_OF_MOVING))
+
 BOX, RING, POINTS, PREVIOUS = range(4)
 FORMATIONS = ("scatter", "column", "clump")
 SCATTER, COLUMN, CLUMP = range(len(FORMATIONS))
@@ -61,14 +64,19 @@ def _record(*groups: list[tuple[str, Any, tuple[int, ...]]]) -> np.dtype:
 
 KIND = _record(
     _fields("f8", "speed acceleration regeneration range scan_range pickup_range"),
-    _fields("f8", "health radius minimap_radius armour sight half_width half_height build_loops"),
-    _fields("f8", "damage bonus_against_light period wind_up missile_speed blast_radius"),
-    _fields("i8", "type_id role abilities cost supply_used supply_given contents"),
+    _fields("f8", "health shield energy max_energy radius minimap_radius armour sight"),
+    # `left` to `top`: where its centre can be.
+    _fields("f8", "half_width half_height left right bottom top build_loops"),
+    _fields("f8", "damage bonus_against_light bonus_against_armoured period wind_up missile_speed"),
+    _fields(
+        "f8",
+        "turn_rate hit_interval blast_radius splash_half_length splash_half_width heal_rate heal_cost",
+    ),
+    _fields("i8", "type_id role moves hits abilities cost supply_used supply_given contents"),
     _fields("i8", "pickup_delay pickup_period"),
     _fields("f8", "score_killed score_lost score_trained score_built"),
-    _fields("?", "light passive"),
+    _fields("?", "light armoured biological hits_air passive"),
 )
-
 ORDER = _record(_fields("i2", "order target"), _fields("f4", "x y"))
 
 # A box has x and y ranges in a-b and c-d. A ring has its centre in a, b and its radii in c-d.
@@ -93,7 +101,9 @@ RULES = _record(
     _fields("f8", "score_gathered score_damage_dealt score_damage_taken score_victory score_defeat"),
     # `players`: how many are played by agents. The map itself plays the opponent of a single one.
     _fields("i8", "players loops minerals selection setup_spawns wave_count"),
-    _fields("?", "fog movable_camera ends_without_army ends_without_enemy"),
+    # `winding`: the ground is no rectangle, so walkers need routes.
+    _fields("?", "fog movable_camera ends_without_army ends_without_enemy respawns winding"),
+    _fields("i8", "cliffs", (MAP_SIZE,)),
     _fields(KIND, "kinds", (MAX_KINDS,)),
     _fields(WAVE, "waves", (MAX_WAVES,)),
     _fields(SPAWN, "spawns", (MAX_SPAWNS,)),
@@ -103,25 +113,27 @@ RULES = _record(
 UNIT = _record(
     # First comes all that is read of a unit at rest, so that it takes few cache lines.
     # `progress`: of a structure's construction.
-    _fields("f8", "x y radius health cooldown progress speed"),
+    _fields("f8", "x y radius health shield energy cooldown progress speed"),
     # `hidden`: a worker in a refinery. `planted`: cannot be pushed in this loop.
     # `restless`: may overlap another. `ghost`: harvests or builds, and so passes through other units.
     # `on_site`: a builder within its structure's footprint.
     _fields("?", "alive hidden walking planted restless ghost on_site stuck"),
+    _fields("u1", "kind moves hits_left"),
     _fields("u1", "selected_by", (OWNERS,)),
     # `target`: of its order. `foe`: whom it fights. `provoker`: whom it will turn on.
-    _fields("i2", "slot kind owner role order queued target foe provoker cargo training swerve_loops"),
+    _fields("i2", "slot owner role order queued target foe provoker cargo training swerve_loops"),
     _fields("i4", "serial"),
     # `scan_phase`: staggers the loops on which units look for a foe. `alert`: looks at once.
+    # `dodging`: has touched a unit that does not give way, and steers until its way is free.
     _fields("i2", "scan_phase"),
-    _fields("?", "alert auto_repair carries_gas detour"),
+    _fields("?", "alert dodging auto_repair carries_gas detour"),
     # The order's point, and where a patrol or a chase began, or where a builder will leave its site.
     _fields("f8", "goal_x goal_y origin_x origin_y"),
     # The rectangle that it walks to in this loop, and the next corner of the way there.
     _fields("f8", "aim_x aim_y aim_half_width aim_half_height way_x way_y"),
-    # `swerve`: the way round a unit that cannot be pushed. `timer`: of mining, training or being picked up.
-    _fields("f8", "swerve_x swerve_y facing_x facing_y wind_up timer repair_debt"),
-    _fields("i4", "contents next_call"),
+    # `timer`: of mining, training or being picked up.
+    _fields("f8", "facing_x facing_y wind_up timer repair_debt"),
+    _fields("i4", "contents next_call last_hit"),
     _fields("f8", "rally_x rally_y"),
     # `source`: where a worker last mined, a refinery's geyser, or a geyser's refinery.
     # `occupant`: who mines or builds here. `taker`: the player who picks it up, or mines the last of it.
@@ -130,7 +142,8 @@ UNIT = _record(
 )
 
 # `kind` and `owner` are the shooter's, which may die before the missile lands.
-MISSILE = _record(_fields("i2", "kind owner shooter target loops"))
+# `across`: the direction of its splash.
+MISSILE = _record(_fields("i2", "kind owner shooter target loops"), _fields("f4", "across_x across_y"))
 
 # Grids hold one integer a row, with one bit a cell.
 PLAYER_STATE = _record(
@@ -164,7 +177,9 @@ CENSUS = _record(
     _fields("i8", "kinds_alive obstacles"),
     _fields("i8", "mobile_count actor_count structure_count resource_count pickup_count producer_count"),
     # `actors`: the first `mobile_count` are the units that walk, and the armed structures follow them.
-    _fields("i2", "actors structures resources pickups producers", (MAX_UNITS,)),
+    # They are unsigned, as an index that may be negative costs numba a test.
+    _fields("u2", "actors", (MAX_UNITS,)),
+    _fields("i2", "structures resources pickups producers", (MAX_UNITS,)),
     _fields(FORCE, "forces", (OWNERS,)),
 )
 
@@ -179,7 +194,9 @@ GAME = _record(
     # Scratch space of the route search.
     _fields("i2", "frontier came_from", (MAP_SIZE * MAP_SIZE,)),
     # Scratch space of a loop, and of a command to the selected units.
-    _fields("i2", "walkers group", (MAX_UNITS,)),
+    _fields("i8", "standing_count"),
+    _fields("u2", "walkers standing", (MAX_UNITS,)),
+    _fields("i2", "group", (MAX_UNITS,)),
     # Scratch space of drawing: the layers that units paint, and one unit's value on each.
     _fields("u8", "painted", (MAX_LAYERS,)),
     _fields("i8", "paint", (MAX_LAYERS,)),

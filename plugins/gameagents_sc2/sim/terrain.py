@@ -3,7 +3,7 @@
 import math
 
 from gameagents_sc2.sim.jit import compiled, inlined
-from gameagents_sc2.sim.state import MAP_SIZE, PLAYER, Game, Player, Unit
+from gameagents_sc2.sim.state import MAP_SIZE, PLAYER, WALKING, Game, Player, Unit
 
 
 @inlined
@@ -32,6 +32,11 @@ def gap(game: Game, unit: Unit, other: Unit) -> float:
             - unit.radius
         )
     return length(unit.x - other.x, unit.y - other.y) - unit.radius - other.radius
+
+
+@inlined
+def collides(unit: Unit, other: Unit) -> bool:
+    return (unit.moves == WALKING) == (other.moves == WALKING)
 
 
 @inlined

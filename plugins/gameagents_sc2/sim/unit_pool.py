@@ -32,14 +32,15 @@ _SCAN_PHASES = 5040  # A multiple of every interval between scans.
 def take_census(game: Game) -> None:
     """Derive the lists, counts and blocked cells from the units."""
     census = game.census
-    census.kinds_alive = census.obstacles = census.mobile_count = census.structure_count = 0
+    census.obstacles = game.rules.winding
+    census.kinds_alive = census.mobile_count = census.structure_count = 0
     census.resource_count = census.pickup_count = census.producer_count = 0
     for owner in range(OWNERS):
         force = census.forces[owner]
         force.unit_count = force.army = force.depots = 0
         force.army_supply = force.worker_supply = force.supply_cap = 0
     for row in range(MAP_SIZE):
-        game.status.blocked[row] = 0
+        game.status.blocked[row] = game.rules.cliffs[row]
     for slot in range(game.status.slots):
         unit = game.units[slot]
         if not unit.alive:
@@ -128,7 +129,7 @@ def create_unit(game: Game, kind_index: int, owner: int, x: float, y: float) -> 
     unit.kind, unit.owner, unit.role, unit.radius = kind_index, owner, kind.role, kind.radius
     unit.health, unit.contents, unit.progress, unit.facing_y = kind.health, kind.contents, 1.0, -1.0
     unit.target = unit.foe = unit.provoker = unit.source = unit.occupant = unit.rally_target = NOBODY
-    unit.x, unit.y = x, y
+    unit.x, unit.y, unit.shield, unit.energy, unit.moves = x, y, kind.shield, kind.energy, kind.moves
     if kind.damage > 0:
         unit.scan_phase = int(uniform(game, 0.0, float(_SCAN_PHASES)))
     return slot
@@ -157,7 +158,7 @@ def remove_unit(game: Game, unit: Unit) -> None:
 @compiled
 def _forget(game: Game, unit: Unit, gone: Unit) -> None:
     if unit.foe == gone.slot:
-        unit.foe, unit.wind_up, unit.alert = NOBODY, 0.0, True
+        unit.foe, unit.wind_up, unit.hits_left, unit.alert = NOBODY, 0.0, 0, True
     if unit.provoker == gone.slot:
         unit.provoker = NOBODY
     if unit.source == gone.slot:

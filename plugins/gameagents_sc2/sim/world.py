@@ -7,7 +7,7 @@ import numpy as np
 from gameagents.errors import InputError
 from gameagents_sc2.scenario import Scenario
 from gameagents_sc2.sim import kernels, state
-from gameagents_sc2.sim.abilities import BUILD_BARRACKS
+from gameagents_sc2.sim.abilities import BUILD_BARRACKS, HEAL
 from gameagents_sc2.sim.rules import pack_rules
 
 
@@ -20,6 +20,12 @@ def make_world(scenario: Scenario, size: int) -> np.ndarray:
 def seed_world(world: np.ndarray, games: np.ndarray, seeds: np.ndarray) -> None:
     """Only 32 bits of a seed count, because the protocol carries no more."""
     world["status"]["random"][games] = seeds & np.uint64(2**32 - 1)
+
+
+def start_episodes(world: np.ndarray, games: np.ndarray) -> None:
+    kernels.reset(world, games)
+    if world["rules"]["respawns"][0]:
+        kernels.advance(world, games, 1)
 
 
 def save_world(world: np.ndarray) -> dict[str, np.ndarray]:
@@ -81,6 +87,7 @@ def _check_references(world: np.ndarray) -> None:
             for owners in (units["taker"], missiles["owner"], status["players"]["id"])
         ),
         (units["owner"], units["alive"] & (units["role"] <= state.STRUCTURE), state.OWNERS - 1),
+        (units["target"][units["order"] == HEAL], 0, state.MAX_UNITS - 1),
         (units["queued"], 0, state.MAX_QUEUED_ORDERS),
         (units["radius"], 0, state.MAP_SIZE),
         (mobile["x"], rules["left"], rules["right"]),

@@ -1,0 +1,1 @@
+"""The StarCraft Multi-Agent Challenge (Samvelyan et al. 2019)."""
