@@ -18,7 +18,7 @@ test: $(INSTALLED)
 test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --no-compile --no-deps uv torch==2.13.0
-	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,sweep]' \
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,openspiel,pettingzoo,sweep]' \
 		'hypothesis>=6.177' 'playwright>=1.66' 'pytest>=8.4' 'pytest-xdist>=3.8'
 	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 2 $(ARGS)
 

@@ -30,6 +30,7 @@ def gameagents_learners() -> list[Learner]:
     learners = [
         ("a2c", "a2c:A2C", "Advantage actor-critic"),
         ("ppo", "ppo:PPO", "Proximal policy optimisation"),
+        ("mappo", "mappo:MAPPO", "PPO for a team, with a critic of the global state"),
         ("acktr", "acktr:ACKTR", "Actor-critic with Kronecker-factored natural gradients"),
         ("trpo", "trpo:TRPO", "Trust region policy optimisation"),
         ("vpg", "vpg:VPG", "REINFORCE on whole episodes"),

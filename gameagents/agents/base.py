@@ -10,9 +10,11 @@ import numpy as np
 
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
+from gameagents.envs.batch import put, take
 from gameagents.envs.checks import ObservationCheck
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import env_maker
+from gameagents.envs.seats import ACTING, SeatedInterface, Seats, acting_rows
 from gameagents.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -66,6 +68,45 @@ class Player(ABC):
         """Take what `get_state` gave."""
 
 
+class TeamPlayer(Player):
+    """Plays games with seats through a `player` to which each seat is a game of its own."""
+
+    def __init__(self, player: Player, interface: SeatedInterface) -> None:
+        self._player, self._seats = player, len(interface.seats)
+
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        self._acting = observation[ACTING]
+        return self._spread(self._player.act(self._numbers(games)[self._acting], acting_rows(observation)))
+
+    def assess(self, actions: Arrays) -> Assessment | None:
+        if (own := self._player.assess(take(actions, self._acting))) is None:
+            return None
+        value = None if own.value is None else self._spread({"": own.value})[""]
+        return Assessment(
+            self._spread(own.log_probs), self._spread(own.best), self._spread(own.probabilities), value
+        )
+
+    def reset(self, games: np.ndarray) -> None:
+        self._player.reset(self._numbers(games).ravel())
+
+    def _numbers(self, games: np.ndarray) -> np.ndarray:
+        return games[:, None] * self._seats + np.arange(self._seats)
+
+    def _spread(self, rows: Arrays) -> Arrays:
+        spread = {
+            key: np.zeros((*self._acting.shape, *own.shape[1:]), own.dtype) for key, own in rows.items()
+        }
+        put(spread, self._acting, rows)
+        return spread
+
+
+def player_for(agent: "Agent", interface: Interface, games: int, greedy: bool = False) -> Player:
+    """For games with this `interface`, which may have seats."""
+    if isinstance(interface, SeatedInterface):
+        return TeamPlayer(agent.player(games * len(interface.seats), greedy), interface)
+    return agent.player(games, greedy)
+
+
 class Agent(ABC):
     """A way of playing one game. A learner that brings its own kind writes the abstract methods."""
 
@@ -76,7 +117,7 @@ class Agent(ABC):
         self.interface = interface
         self.config = config
         self.name = "agent"
-        self._solo_players: dict[bool, Player] = {}
+        self._solo_players: dict[tuple[bool, int], Player] = {}
         self._held_actions: list[Arrays] = []
 
     @abstractmethod
@@ -125,29 +166,40 @@ class Agent(ABC):
         """Give the action for one observation of the game's Gymnasium environment.
 
         `info` is needed only where the mask is not in the observation; it is read from "action_mask".
+        In a game with seats it plays all that are acting, or takes one seat's observation.
         An agent that was trained with `env.action_repeat` holds each action for as many calls.
         """
-        mask = None
-        if self.interface.mask_is_outside:
-            mask = self.interface.mask_in(info or {})
+        interface, mask = self._interface_for(observation), None
+        if interface.mask_is_outside:
+            mask = interface.mask_in(info or {})
             if mask is None:
                 raise InputError(
-                    f"game {self.game!r} gives its mask in {self.interface.mask_source}, "
+                    f"game {self.game!r} gives its mask in {interface.mask_source}, "
                     "so call act(observation, {'action_mask': mask})"
                 )
         try:
-            arrays = self.interface.encode([observation], [mask])
+            arrays = interface.encode([observation], [mask])
             self._check_observation(arrays)
         except RunError as error:
             raise InputError(
                 f"game {self.game!r}: {error}. agent.make_env() gives the game with this agent's settings."
             ) from None
-        if greedy not in self._solo_players:
-            self._solo_players = {greedy: self.player(1, greedy)}
-        if not (self._held_actions and self.interface.is_legal(arrays, self._held_actions[0]).all()):
-            chosen = self._solo_players[greedy].act(np.zeros(1, np.int64), arrays)
-            self._held_actions = [chosen] * self.config.env.action_repeat
-        return self.interface.actions(self._held_actions.pop())[0]
+        key = greedy, arrays.get(ACTING, np.zeros(0)).size
+        if key not in self._solo_players:
+            self._solo_players, self._held_actions = {key: player_for(self, interface, 1, greedy)}, []
+        if not (self._held_actions and interface.is_legal(arrays, self._held_actions[0]).all()):
+            chosen = self._solo_players[key].act(np.zeros(1, np.int64), arrays)
+            self._held_actions = [chosen] * (1 if ACTING in arrays else self.config.env.action_repeat)
+        return interface.actions(self._held_actions.pop())[0]
+
+    def _interface_for(self, observation: Any) -> Interface:
+        """A whole observation of a game with seats asks for the actions of all."""
+        own, is_dict = self.interface, isinstance(observation, Mapping)
+        is_entry = any(leaf.path[:1] == ("acting",) for leaf in own.observation_leaves)
+        if not (is_dict and "seats" in observation and "acting" in observation) or is_entry:
+            return own
+        names = [str(seat) for seat in range(len(observation["acting"]))]
+        return SeatedInterface(own, Seats(names, own.observation_space, own.action_space))
 
     @cached_property
     def _check_observation(self) -> ObservationCheck:

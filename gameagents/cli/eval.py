@@ -77,7 +77,10 @@ def _show_scores(source: str, result: "Evaluation") -> None:
         listed = ", ".join(f"{name} {number} {share:.0%}" for number, share in shares.items())
         options.echo(f"Share of steps: {listed}")
     for name, mean in result.signals.items():
-        options.echo(f"Mean {name} {mean:,.4g} an episode")
+        if name not in ("win", "draw") or result.win_rate is None:
+            options.echo(f"Mean {name} {mean:,.4g} an episode")
+    if result.win_rate is not None:
+        options.echo(f"Win rate {result.win_rate:.1%}")
     if result.helpers:
         options.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:

@@ -44,7 +44,9 @@ cluster = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 seed = click.option("--seed", type=WHOLE_NUMBER, default=0, show_default=True, help="Chooses the episodes.")
 greedy = click.option("--greedy", is_flag=True, help="Take the likeliest action, instead of sampling.")
-opponent = click.option("--opponent", metavar="AGENT", help="The other side of a game for two.")
+opponent = click.option(
+    "--opponent", metavar="AGENT", help="Who plays the other seats of a game for several."
+)
 fps = click.option(
     "--fps", type=click.FloatRange(0.1, 50), default=10, show_default=True, help="Steps a second."
 )

@@ -43,9 +43,9 @@ def command(
     max_steps: int | None,
 ) -> None:
     """Watch AGENT play an episode, in the terminal or a video. Or play yourself: human --game ID."""
-    from gameagents.config.bindings import from_mapping
     from gameagents.config.job import named
     from gameagents.evaluation.live import HumanAgent, play_live
+    from gameagents.evaluation.matches import against
     from gameagents.replays import Replay
     from gameagents.replays.video import check_video_path, render_replay
     from gameagents.storage.agents import open_agent
@@ -61,8 +61,7 @@ def command(
         agent = HumanAgent(configure(registry, settings=bindings, game=game))
         record = record or Path("replays")
     changes = named(seed=secrets.randbelow(2**30) if seed is None else seed)
-    changes += [] if opponent is None else from_mapping({"opponent.player": opponent}, "--opponent")
-    config = agent.config.changed(changes)
+    config = against(agent.config.changed(changes), opponent)
     watching = video is None and sys.stdout.isatty()
     with contextlib.nullcontext(record) if record else tempfile.TemporaryDirectory() as folder:
         path = play_live(agent, config, Path(folder), greedy, fps if watching else None, max_steps)

@@ -1,6 +1,6 @@
 """The settings that belong to the core. docs/settings.md explains each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -48,6 +48,8 @@ class EnvSettings:
     max_episode_steps: Count | None = None
     stagger_steps: Count | None = None
     signals: tuple[str, ...] = ()
+    team: Natural | Literal["all"] | None = None
+    teams: tuple[Natural, ...] = ()
     max_restarts: Annotated[int, Range(0, 100)] = 3
     timeout_seconds: Annotated[float, Range(0, 86_400, open_low=True)] = 600.0
 
@@ -86,7 +88,7 @@ class NetworkSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class OpponentSettings:
-    player: str = "random"
+    player: str | Sequence[str] | Mapping[str, Positive] = "random"
     copies: Annotated[int, Range(1, 1000)] = 8
     copy_every_steps: Count = 10_000
 

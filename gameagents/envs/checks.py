@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from gameagents.envs.batch import Batch, Outcome, Seeds, State
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.seats import REWARDS
 from gameagents.envs.wrappers import BatchWrapper
 from gameagents.errors import BadOutput, RunError, game_fault
 
@@ -65,7 +66,7 @@ class ObservationCheck:
                 raise BadOutput(f"observation {key!r} must be finite, but holds {wrong}")
         for key, space in self._categories.items():
             counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-            values = observation[key].reshape(-1, *space.shape)
+            values = observation[key].reshape(len(observation[key]), -1, *space.shape)
             is_known = (values >= 0) & (values < counts)
             if (wrong := _first_wrong(values + space.start, is_known, terminated)) is not None:
                 raise BadOutput(f"observation {key!r} is declared as {space}, but holds {wrong}")
@@ -103,7 +104,7 @@ class Checked(BatchWrapper):
 
     def _step(self, games: np.ndarray, actions: Arrays) -> Outcome:
         outcome = self.inner.step(games, actions)
-        check_rewards(outcome.reward)
+        check_rewards(outcome.observation.get(REWARDS, outcome.reward))
         self._check(outcome.observation, outcome.terminated)
         return outcome
 

@@ -11,6 +11,7 @@ from gameagents.envs.batch import Batch, Outcome, RestartBudget, Seeds, State, b
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.masks import MASK_KEYS
 from gameagents.envs.replayable import ReplayableEnv
+from gameagents.envs.seats import interface_of
 from gameagents.envs.signals import add_signals, read_signals
 from gameagents.envs.spaces import attribute
 from gameagents.errors import GameCrashed, game_fault
@@ -37,7 +38,7 @@ class EnvList(Batch):
             with contextlib.ExitStack() as on_failure:
                 for _ in range(size):
                     envs.append(on_failure.enter_context(contextlib.closing(make())))
-                self.interface = interface or Interface.of(envs[0])
+                self.interface = interface or interface_of(envs[0])
                 on_failure.pop_all()
         except (Exception, SystemExit) as error:  # noqa: BLE001 - raised again, with its place
             raise game_fault(f"environment {first_index + len(envs) % size}", error) from None

@@ -12,6 +12,7 @@ from gameagents.components import Game, resolve
 from gameagents.config.configurables import Configurables
 from gameagents.config.resolution import Config
 from gameagents.config.schema import parameters
+from gameagents.envs.alternating import Alternating
 from gameagents.envs.batch import Batch
 from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import Checked
@@ -19,7 +20,9 @@ from gameagents.envs.env_list import EnvList
 from gameagents.envs.interface import Interface
 from gameagents.envs.native import LockstepBatch, NativeBatch
 from gameagents.envs.registration import make_env
-from gameagents.envs.versus import Opponent, Versus
+from gameagents.envs.seating import Opponent, Seating, Vacancies
+from gameagents.envs.seats import SeatedInterface
+from gameagents.envs.spaces import attribute
 from gameagents.envs.workers import WorkerBatch
 from gameagents.envs.wrappers import ActionRepeat, StepLimit
 from gameagents.errors import InputError, game_fault
@@ -40,6 +43,11 @@ def _make_configured(configurables: Configurables, game: Game, settings: dict[st
 
 
 def read_interface(config: Config) -> Interface:
+    """That of one player."""
+    return read_whole_interface(config).seat
+
+
+def read_whole_interface(config: Config) -> Interface:
     with config.located(), EnvList(env_maker(config), 1) as probe:
         return probe.interface
 
@@ -47,20 +55,17 @@ def read_interface(config: Config) -> Interface:
 def open_games(
     config: Config,
     count: int,
-    opponent: Callable[[Batch], Opponent] | None = None,
+    opponent: Callable[[Vacancies], Opponent] | None = None,
     *,
     lockstep: bool = False,
     pictures: bool = False,
     hosts: Hosts | None = None,
 ) -> Batch:
-    """Start `count` games, or as many as the game allows. `opponent` gives the other side's player.
+    """Start `count` games, or as many as the game allows. Without an `opponent`, the caller plays all sides.
 
     `lockstep` promises that every step will be of all the games, which any vector environment can do.
     `hosts` are where a training run has its workers.
     """
-    if config.game.players == 1 and config.section("opponent").player != "random":
-        with config.located():
-            raise InputError(f"opponent.player is set, but {config.game.name} is a game for one")
     count = min(count, config.launch.max_envs or count)
     env = config.env
     config.configurables.bind()
@@ -69,15 +74,39 @@ def open_games(
     with config.located():
         batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures, hosts)
     batch = Checked(batch, config.game.name)
-    if config.game.players == 2 and opponent is not None:
-        with ExitStack() as on_failure:
-            on_failure.enter_context(batch)
-            batch = Versus(batch, opponent(batch))
-            on_failure.pop_all()
+    with config.located(), ExitStack() as on_failure:
+        on_failure.enter_context(batch)
+        batch = _seated(batch, config, opponent)
+        on_failure.pop_all()
     if env.action_repeat > 1:
         batch = ActionRepeat(batch, env.action_repeat)
     if env.max_episode_steps:
         batch = StepLimit(batch, env.max_episode_steps)
+    return batch
+
+
+def _seated(batch: Batch, config: Config, opponent: Callable[[Vacancies], Opponent] | None) -> Batch:
+    env, name = config.env, config.game.name
+    if config.game.players == 2 and not isinstance(batch.interface, SeatedInterface):
+        if opponent is None:
+            return batch
+        batch = Alternating(batch)
+    has_seats = isinstance(batch.interface, SeatedInterface)
+    if has_seats:
+        batch = Seating(batch, opponent, env.team if opponent else "all", env.teams)
+    elif env.team is not None or env.teams:
+        raise InputError(f"env.{'teams' if env.teams else 'team'} is set, but {name} is a game for one")
+    if (
+        opponent
+        and config.section("opponent").player != "random"
+        and getattr(batch, "opponent", None) is None
+    ):
+        reason = f"the agent plays every seat of {name}" if has_seats else f"{name} is a game for one"
+        raise InputError(f"opponent.player is set, but {reason}")
+    if opponent and env.action_repeat > 1 and isinstance(batch.interface, SeatedInterface):
+        raise InputError(
+            "env.action_repeat must be 1 for a team, as its seats need not act at the same steps"
+        )
     return batch
 
 
@@ -89,7 +118,7 @@ def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:
         vector = resolve(game.vector_env)(*game.args, num_envs=count, **launch.settings)
         if isinstance(vector, BatchedEnv):
             return NativeBatch(vector, config.signals)
-        if lockstep:
+        if lockstep and attribute(vector, "seats") is None:
             return LockstepBatch(vector, config.signals)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - raised again, with its place
         raise game_fault(f"game {game.name!r}", error) from None
@@ -105,6 +134,6 @@ def _open_plain(config: Config, count: int, pictures: bool, hosts: Hosts | None)
     options: dict[str, Any] = {"max_restarts": config.env.max_restarts, "signals": config.signals}
     if not workers:
         return EnvList(make, count, **options)
-    interface, hosts = read_interface(config), hosts or Hosts(config.registry.plugin_files)
+    interface, hosts = read_whole_interface(config), hosts or Hosts(config.registry.plugin_files)
     options |= {"workers": workers, "timeout": config.env.timeout_seconds, "hosts": hosts}
     return WorkerBatch(make, count, interface, **options)

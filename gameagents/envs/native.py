@@ -9,7 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gameagents.envs.batch import Batch, Outcome, Seeds, State, put, take
 from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import batch_rewards
-from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.interface import Arrays
+from gameagents.envs.seats import interface_of
 from gameagents.envs.signals import add_signals, read_signals
 from gameagents.envs.spaces import attribute
 
@@ -18,7 +19,7 @@ class _VectorBatch(Batch):
     def __init__(self, env: Any, signals: Sequence[str] = ()) -> None:
         self.env, self._signals = env, signals
         self.size = env.num_envs
-        self.interface = Interface.of(env)
+        self.interface = interface_of(env)
 
     def get_state(self) -> State | None:
         return {"own": self.env.get_state()} if hasattr(self.env, "get_state") else None

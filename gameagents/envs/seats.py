@@ -6,7 +6,7 @@ global "state". An action holds one for each seat, of which only those of the ac
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -46,9 +46,6 @@ class Seats:
         teams = tuple(self.teams) or tuple(range(count))
         if len(teams) != count or set(teams) != set(range(len(set(teams)))):
             raise InputError(f"the {count} seats need a team each, numbered from 0 without gaps, not {teams}")
-        parts = [*leaves(self.observation_space, "observation"), *leaves(self.action_space, "action")]
-        if texts := [leaf.name for leaf in parts if isinstance(leaf.space, spaces.Text)]:
-            raise InputError(f"{texts[0]!r} is text, which a game for several players cannot have")
         object.__setattr__(self, "teams", teams)
         object.__setattr__(self, "names", tuple(self.names))
 
@@ -65,14 +62,56 @@ class Seats:
         state = {} if self.state_space is None else {"state": self.state_space}
         return spaces.Dict(parts | state), batch_space(self.action_space, len(self))
 
-    def members(self, team: int) -> list[int]:
-        return [seat for seat, own in enumerate(self.teams) if own == team]
+    def observation(self, acting: Mapping[int, Any], rewards: Any = 0.0, state: Any = None) -> dict[str, Any]:
+        """A whole observation, from those of the seats that are to act, by their numbers."""
+        columns = [blank.copy() for blank in self._blanks]
+        for seat, observation in acting.items():
+            for column, leaf in zip(columns, leaves(self.observation_space, "observation"), strict=True):
+                column[seat] = leaf.pick(observation)
+        whole = {
+            "seats": assemble(self.observation_space, iter(columns).__next__),
+            "acting": np.array([seat in acting for seat in range(len(self))], np.int8),
+            "rewards": np.full(len(self), rewards, float),
+        }
+        return (
+            whole if self.state_space is None else whole | {"state": np.array(state, self.state_space.dtype)}
+        )
+
+    def observation_of(self, seat: int, whole: Mapping[str, Any]) -> Any:
+        """One seat's part of a whole observation."""
+        return _mapped(self.observation_space, lambda own: own[0][seat], [whole["seats"]])
+
+    def action(self, actions: Mapping[int, Any]) -> Any:
+        """A whole action, from those of some seats, by their numbers."""
+        other = next(iter(actions.values()))
+        return _mapped(self.action_space, np.stack, [actions.get(seat, other) for seat in range(len(self))])
+
+    def action_of(self, seat: int, whole: Any) -> Any:
+        """One seat's part of a whole action."""
+        return _mapped(self.action_space, lambda own: own[0][seat], [whole])
+
+    @cached_property
+    def _blanks(self) -> list[np.ndarray]:
+        """For each part of the observations, the values of its space that are nearest to 0."""
+        parts = (leaf.space for leaf in leaves(self.observation_space, "observation"))
+        return [np.full((len(self), *part.shape), _nearest_to_zero(part), part.dtype) for part in parts]
+
+
+def _nearest_to_zero(space: Any) -> Any:
+    return np.clip(0, space.low, space.high) if isinstance(space, spaces.Box) else getattr(space, "start", 0)
 
 
 def merged(arrays: Arrays) -> Arrays:
-    """[game, seat, ...] as [game * seat, ...], without what belongs to no one seat."""
+    """[game, seat, ...] as [game * seat, ...], without the arrays that are not a seat's own."""
     own = {key: array for key, array in arrays.items() if key not in (ACTING, REWARDS, STATE)}
     return {key: array.reshape(-1, *array.shape[2:]) for key, array in own.items()}
+
+
+def acting_rows(observation: Arrays) -> Arrays:
+    """One row for each seat that is to choose. In a game for one, that is the observation as it is."""
+    if ACTING not in observation:
+        return observation
+    return {key: array[observation[ACTING].ravel()] for key, array in merged(observation).items()}
 
 
 def by_seat(arrays: Arrays, seats: int) -> Arrays:
@@ -159,11 +198,6 @@ class SeatedInterface(Interface):
         fields = {"names": seats.names, "teams": seats.teams, "simultaneous": seats.simultaneous}
         return {**super().to_json(), "seats": {**fields, "state_space": state and space_to_json(state)}}
 
-    def of_team(self, size: int) -> Interface:
-        """How a team of so many seats sees the game. To a single seat it is a game for one."""
-        team = replace(self.seats, names=tuple(map(str, range(size))), teams=(0,) * size)
-        return self.seat if size == 1 else SeatedInterface(self.seat, team)
-
     def _outline(self) -> dict[str, Any]:
         return {**super()._outline(), "seats": len(self.seats)}
 
@@ -177,6 +211,9 @@ def interface_of(env: Any) -> Interface:
     seats = attribute(env, "seats")
     if not isinstance(seats, Seats):
         return Interface.of(env)
+    parts = [*leaves(seats.observation_space, "observation"), *leaves(seats.action_space, "action")]
+    if texts := [leaf.name for leaf in parts if isinstance(leaf.space, spaces.Text)]:
+        raise InputError(f"{texts[0]!r} is text, which a game with seats cannot have")
     one = SimpleNamespace(
         observation_space=seats.observation_space,
         action_space=seats.action_space,

@@ -71,7 +71,7 @@ def evaluate_replays(
     with torch_settings(0, torch.device("cpu"), default_threads()):
         for name, replay in _opened(paths, agent):
             adapted = AdaptedReplay(replay, agent)
-            totals.add_episode(name, adapted)
+            totals.add_replay(name, adapted)
             if paired:
                 pairing.add(adapted)
     return totals.result(pairing.finish(), dict(pairing.left_out))
@@ -102,7 +102,13 @@ class _Totals:
         self._worst: list[tuple[float, int, dict[str, Any]]] = []
         self._order = itertools.count(0, -1)
 
-    def add_episode(self, name: str, adapted: AdaptedReplay) -> None:
+    def add_replay(self, name: str, adapted: AdaptedReplay) -> None:
+        self._counts["replays"] += 1
+        tracks = adapted.tracks()
+        for number, track in enumerate(tracks):
+            self._add_episode(name if track is adapted else f"{name}, seat {number}", track)
+
+    def _add_episode(self, name: str, adapted: AdaptedReplay) -> None:
         header, follower = adapted.replay.header, Follower(self._agent)
         is_own = header.player.get("weights_sha256") == self._sha256
         rewards: list[float] = []
@@ -113,7 +119,6 @@ class _Totals:
                 rewards += verdict.steps.reward.tolist()
                 if verdict.assessment is not None and verdict.assessment.value is not None:
                     values += verdict.assessment.value.tolist()
-        self._counts["replays"] += 1
         self._backends |= {str(header.backend)} if header.backend else set()
         if values and "discount" in self._learner:
             bootstraps = self._learner.get("bootstrap_time_limits", True)

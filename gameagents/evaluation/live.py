@@ -12,6 +12,7 @@ from gameagents.components import Keyboard, resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
+from gameagents.envs.seats import ACTING, merged
 from gameagents.errors import InputError
 from gameagents.evaluation import terminal
 from gameagents.evaluation.matches import episode_seeds, open_match
@@ -76,7 +77,8 @@ def play_live(
         if isinstance(agent, HumanAgent):
             agent.score = sum(rewards)
         elif keyboard is not None and fps:
-            board = keyboard.show(agent.interface.observations(turn.outcome.observation)[0])
+            seen = turn.outcome.observation
+            board = keyboard.show(agent.interface.observations(merged(seen) if ACTING in seen else seen)[0])
             roles = "".join(f", {name} {role[0]}" for name, role in match.player.roles().items())
             terminal.show(f"Score {sum(rewards):,.7g}{roles}\n\n{board}\nCtrl-C stops.\n")
             time.sleep(1 / fps)

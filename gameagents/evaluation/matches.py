@@ -1,23 +1,28 @@
 """Sets an agent up to play: its games, its opponent, and the recording."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gameagents.agents import Agent, Player
-from gameagents.agents.self_play import SELF
+from gameagents.agents.base import player_for
+from gameagents.agents.opponents import SELF, opponent_shares, opposing_player
 from gameagents.components import resolve
+from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device, default_threads, torch_settings
 from gameagents.envs.batch import Batch
 from gameagents.envs.launch import open_games
+from gameagents.envs.seating import Vacancies
 from gameagents.envs.wrappers import EpisodeGuard
 from gameagents.replays.recording import NotedPlayer, Recorder, header_for, new_paths
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import check_fit, fixed_opponent
 from gameagents.storage.checkpoints import sha256_of
 
+Opponents = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Mapping[str, float]
 MAX_GAMES_AT_ONCE = 64
 MAX_EPISODE_STEPS = 100_000  # unless env.max_episode_steps is set. Atari's longest have 27,000.
 
@@ -26,6 +31,14 @@ def episode_seeds(seed: int, episodes: int) -> range:
     """Training never starts from these, and every agent gets the same."""
     first = derive_seed(seed, "evaluation")
     return range(first, first + episodes)
+
+
+def against(config: Config, opponent: Opponents | None) -> Config:
+    """An agent that has learnt in all the seats takes one team's, once it is given an opponent."""
+    if opponent is None:
+        return config
+    team = None if config.env.team == "all" else config.env.team
+    return config.changed(from_mapping({"opponent.player": opponent, "env.team": team}, "--opponent"))
 
 
 def weights_sha256(agent: Agent) -> str | None:
@@ -40,13 +53,13 @@ class Match:
     greedy: bool
     batch: Batch
     player: Player
-    opponent: str | None
+    opponents: list[str]
     noted_opponent: NotedPlayer | None
 
     def recorder(self, folder: Path, seeds: Sequence[int], stem: str | None = None) -> Recorder:
         name = Path(self.agent.name).name or self.agent.name  # The rest of a path is its owner's business.
         who = {"name": name, "weights_sha256": weights_sha256(self.agent), "greedy": self.greedy}
-        opponent = self.opponent and Path(self.opponent).name
+        opponent = ", ".join(Path(name).name for name in self.opponents) or None
         game, launch = self.config.game, self.config.launch
         helpers = game.resolve_helpers if launch.helpers else None
         return Recorder(
@@ -66,15 +79,15 @@ def open_match(
     """Start games that the agent fits, and seed its choices. `noting` keeps the opponent's moves."""
     chosen = choose_device(device)
     agent.to(chosen)
-    opponent = config.section("opponent").player if config.game.players == 2 else None
     # The copies that an agent trained against are no measure of it.
-    opponent = "random" if opponent == SELF else opponent
-    noted: list[NotedPlayer] = []
+    shares = {name: share for name, share in opponent_shares(config).items() if name != SELF} or {"random": 1}
+    opponents: list[Player] = []
 
-    def seat_opponent(batch: Batch) -> Player:
-        player = fixed_opponent(str(opponent), config, batch.interface).player(batch.size)
-        noted.extend([NotedPlayer(player)] if noting else [])
-        return noted[0] if noting else player
+    def seat_opponent(vacancies: Vacancies) -> Player:
+        agents = {fixed_opponent(name, config, vacancies.interface): shares[name] for name in shares}
+        player = opposing_player(agents, vacancies)
+        opponents.append(NotedPlayer(player, vacancies.seats) if noting else player)
+        return opponents[0]
 
     with (
         config.configurables.bound(),
@@ -83,5 +96,6 @@ def open_match(
     ):
         check_fit(agent, batch.interface, config.game.name)
         games = batch if config.env.max_episode_steps else EpisodeGuard(batch, MAX_EPISODE_STEPS)
-        player = agent.player(batch.size, greedy)
-        yield Match(agent, config, greedy, games, player, opponent, next(iter(noted), None))
+        player = player_for(agent, batch.interface, batch.size, greedy)
+        noted = next((each for each in opponents if isinstance(each, NotedPlayer)), None)
+        yield Match(agent, config, greedy, games, player, list(shares) if opponents else [], noted)

@@ -55,7 +55,7 @@ class Pairing:
             self.left_out["no seed" if header.seed is None else "the recorded episode is unfinished"] += 1
             return
         if header.opponent not in (None, *BASELINES):
-            self.left_out["the opponent was a saved agent"] += 1
+            self.left_out["the opponent was a saved agent or a mixture"] += 1
             return
         key = json.dumps([header.config, header.opponent, header.game_version])
         if key != self._key or len(self._waiting) == MAX_GAMES_AT_ONCE:
@@ -97,7 +97,7 @@ class Pairing:
             for row, episode in enumerate(turn.episodes.tolist()):
                 if episode not in same_start:
                     # Against an opponent the first observation may follow a move, which is its own choice.
-                    recorded = {} if match.opponent else starts[episode].observation
+                    recorded = {} if match.opponents else starts[episode].observation
                     same_start[episode] = not differing_entries(recorded, take(turn.observation, [row]))
 
         with open_match(self._agent, self._config, len(starts), self._greedy) as match:

@@ -13,13 +13,13 @@ from rich.progress import track
 
 from gameagents.agents import Agent
 from gameagents.agents.episodes import Turn, play_episodes
-from gameagents.config.bindings import from_mapping
 from gameagents.config.job import Settings, named, read_settings
 from gameagents.config.schema import as_given, plain
 from gameagents.config.scoping import method_of
+from gameagents.envs.seating import DRAW, WIN
 from gameagents.envs.signals import SignalSums
 from gameagents.errors import InputError
-from gameagents.evaluation.matches import Match, episode_seeds, open_match, weights_sha256
+from gameagents.evaluation.matches import Match, Opponents, against, episode_seeds, open_match, weights_sha256
 from gameagents.evaluation.statistics import mean_interval
 from gameagents.files import user_path
 
@@ -54,6 +54,8 @@ class Evaluation:
     """The game's settings as it was played, by name, with defaults and choices such as 'auto' resolved."""
     signals: dict[str, float] = field(default_factory=dict)
     """The mean sum of each signal over an episode."""
+    win_rate: float | None = None
+    """The share of episodes won, against an opponent or by the game's own signal "win"."""
 
 
 class _Watcher:
@@ -86,7 +88,7 @@ def evaluate(
     greedy: bool = False,
     game: str | None = None,
     settings: Settings | None = None,
-    opponent: str | os.PathLike[str] | None = None,
+    opponent: Opponents | None = None,
     record: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     progress: bool = False,
@@ -100,8 +102,7 @@ def evaluate(
     if not isinstance(episodes, int) or not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"--episodes must be a whole number from 1 to {MAX_EPISODES:,}, not {episodes!r}")
     changes = [*read_settings(settings, agent.config.registry), *named(game=game, seed=seed)]
-    changes += [] if opponent is None else from_mapping({"opponent.player": opponent}, "--opponent")
-    config = agent.config.changed(changes)
+    config = against(agent.config.changed(changes), opponent)
     seeds, console = episode_seeds(config.run.seed, episodes), Console(stderr=True)
     with (
         open_match(agent, config, episodes, greedy, device, noting=record is not None) as match,
@@ -113,8 +114,11 @@ def evaluate(
         ended = dict(track(ending, "Playing", episodes, console=console, transient=True) if shown else ending)
     returns = [ended[index].score for index in range(episodes)]
     lengths = [ended[index].length for index in range(episodes)]
-    signs = [(score > 0) - (score < 0) for score in returns]
-    wins, draws, losses = (signs.count(sign) if match.opponent else None for sign in (1, 0, -1))
+    signals = watcher.signals.means()
+    wins = draws = losses = None
+    if match.opponents:
+        wins, draws = (round(signals.get(name, 0) * episodes) for name in (WIN, DRAW))
+        losses = episodes - wins - draws
     return Evaluation(
         game=config.game.name,
         backend=config.launch.backend,
@@ -128,12 +132,13 @@ def evaluate(
         seed=seed,
         greedy=greedy,
         helpers=list(config.launch.helpers),
-        opponent=match.opponent,
+        opponent=", ".join(match.opponents) or None,
         wins=wins,
         draws=draws,
         losses=losses,
         method=method_of(agent.config) if agent.weights() else None,
         roles=watcher.shares(),
-        signals=watcher.signals.means(),
+        signals=signals,
+        win_rate=signals.get(WIN),
         settings=plain(as_given(config.values[config.game.gin_name])),
     )

@@ -78,8 +78,7 @@ class ACKTR(A2C):
         self.record({"learning_rate": scale.new_tensor(rate)})
 
     def _trial(self) -> Tensor:
-        agent, games = self.agent, self._games
-        output = agent.forward_step(agent.tensors(games.observation), agent.blank_memory(games.batch.size))
+        output = self.agent.forward_step(*self._present_inputs())
         return output.policy.log_prob(output.policy.choose(greedy=True, check_masks=False)) + output.value
 
     def get_state(self) -> dict[str, Any]:

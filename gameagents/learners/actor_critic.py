@@ -11,13 +11,20 @@ import torch
 from torch import Tensor, nn
 
 from gameagents.agents.policy_agent import PolicyAgent
+from gameagents.envs.seats import ACTING, acting_rows
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, policy_gradient_loss, value_loss
 from gameagents.learners.optimization import Optimizer, finite_means
-from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
+from gameagents.learners.returns import (
+    explained_variance,
+    generalized_advantages,
+    n_step_advantages,
+    values_through_waits,
+)
 from gameagents.learners.rollout import Collector, Rollout, Samples
+from gameagents.learners.team_collector import TeamCollector
 from gameagents.limits import Count, Fraction, Positive, Range
 from gameagents.memory import require_memory
 from gameagents.models.heads import ValueHead
@@ -62,7 +69,9 @@ class ActorCritic(Algorithm):
 
     For each, samples get the column "<name>_advantage", in that name's own units.
     """
+    controls_several_seats = True
     _packs_rollouts = True
+    _sees_states = False
 
     def __post_init__(self) -> None:
         assert isinstance(self.context.agent, PolicyAgent)
@@ -87,6 +96,9 @@ class ActorCritic(Algorithm):
         self._optimizers = {key: make(own, max_grad_norm=self.max_grad_norm) for key, own in groups.items()}
         self._games = self.context.games()
         self._collector = Collector(self.agent, self._games, self._packs_rollouts, self._critics)
+        if ACTING in self._games.observation:
+            self._packs_rollouts = False
+            self._collector = TeamCollector(self.agent, self._games, self._critics, self._sees_states)
         # Where a game allows fewer environments than were asked for, the batch keeps its size.
         self._length = math.ceil(self.rollout_steps * config.run.num_envs / self._games.batch.size)
         self._refuse_rollouts_too_large(section)
@@ -142,7 +154,8 @@ class ActorCritic(Algorithm):
         self._all_reduce.agree()
         metrics = finite_means(self._measures)
         metrics.setdefault("learning_rate", rate_at(self.learning_rate, progress))
-        return Advance(rollout.steps, self._games.pop_episodes(), metrics)
+        steps = rollout.steps if rollout.seats is None else rollout.seats.game_steps
+        return Advance(steps, self._games.pop_episodes(), metrics)
 
     def forward(self, samples: Samples) -> NetworkOutput:
         """The network's differentiable output for the samples, under its present weights."""
@@ -243,10 +256,14 @@ class ActorCritic(Algorithm):
             reward = reward.clamp(-self.reward_clip, self.reward_clip)
         if not self.bootstrap_time_limits:
             next_value = next_value * ~rollout.truncated
+        discount, value, valid = rate_at(self.discount, self.progress), rollout.value, rollout.valid
+        if (seats := rollout.seats) is not None:
+            valid = valid | seats.waiting
+            if not seats.values_waits:
+                given = reward, value, next_value, rollout.continues
+                value, next_value = values_through_waits(*given, seats.waiting, discount)
         # A step that did not take place gets an error of 0, so those before it bootstrap from its state.
-        reward = torch.where(rollout.valid, reward, rollout.value)
-        discount = rate_at(self.discount, self.progress)
-        arguments = reward, rollout.value, next_value, rollout.continues, discount
+        arguments = torch.where(valid, reward, value), value, next_value, rollout.continues, discount
         if self.returns == "gae":
             return generalized_advantages(*arguments, self.gae_lambda)
         return n_step_advantages(*arguments, self.n_steps or len(reward))
@@ -277,17 +294,26 @@ class ActorCritic(Algorithm):
             if name not in rewards:
                 raise InputError(f"value_heads: {unknown_name('signal or column', name, rewards)}")
             value, later = rollout.extra_values[name].unbind(2)
-            advantage = self.advantages(replace(rollout, reward=rewards[name], value=value, next_value=later))
+            own = {
+                "value": value,
+                "next_value": later,
+                "seats": rollout.seats and rollout.seats._replace(values_waits=False),
+            }
+            advantage = self.advantages(replace(rollout, reward=rewards[name], **own))  # type: ignore[arg-type]
             head.adapt(*self._all_reduce.joined(rollout.valid_only(advantage + value)))
             columns[f"{name}_advantage"] = advantage
             columns[f"{name}_target"] = head.from_returns(advantage + value)
         return columns
 
+    def _present_inputs(self) -> tuple[Tensors, Tensors]:
+        """What is to be acted on next, with a blank memory."""
+        observation = acting_rows(self._games.observation)
+        return self.agent.tensors(observation), self.agent.blank_memory(len(next(iter(observation.values()))))
+
     def _refuse_rollouts_too_large(self, section: str) -> None:
         """Inputs are held twice as they are stacked. Packed ones are reckoned from the first step's."""
         agent, games = self.agent, self._games
-        memory = agent.blank_memory(games.batch.size)
-        inputs, _ = agent.perceive(agent.tensors(games.observation), memory, pack=self._packs_rollouts)
+        inputs, _ = agent.perceive(*self._present_inputs(), pack=self._packs_rollouts)
         what = f"{section}.rollout_steps: a rollout of {self._length * games.batch.size:,} steps"
         needed = 2 * self._length * sum(tensor.nbytes for tensor in inputs.values())
         require_memory(needed, what, "Lower this setting or run.num_envs.")

@@ -50,6 +50,9 @@ class Algorithm(ABC):
     works_in_teams = False
     """Whether it pools its gradients through `Context.team`."""
 
+    controls_several_seats = False
+    """Whether it can train a team, whose observations and actions are [game, seat, ...]."""
+
     @abstractmethod
     def advance(self, progress: float) -> Advance:
         """Learn a little, for seconds at most. `progress` is the share of the budget used so far."""

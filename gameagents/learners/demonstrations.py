@@ -11,7 +11,7 @@ from gameagents.storage.replay_file import Ending, Replay, Steps, find_replays
 
 
 class Demonstration(NamedTuple):
-    """One episode, in the agent's terms."""
+    """One episode, or one seat's part of it, in the agent's terms."""
 
     steps: Steps
     final_observation: Arrays
@@ -26,17 +26,22 @@ class Demonstrations:
             raise InputError(f"""{setting} is not set. Add --bind "{setting}='FOLDER'".""")
         self._agent = agent
         try:
-            self._paths = find_replays(replays)
-            self.steps = sum(AdaptedReplay(Replay(path), agent).replay.header.steps for path in self._paths)
+            paths = find_replays(replays)
+            tracks = ((path, AdaptedReplay(Replay(path), agent).tracks()) for path in paths)
+            lengths = {
+                (path, n): own.replay.header.steps for path, each in tracks for n, own in enumerate(each)
+            }
         except InputError as error:
             raise InputError(f"{setting}: {error}") from None
-        self.names = [path.name for path in self._paths]
+        self._tracks, self.steps = list(lengths), sum(lengths.values())
+        self.names = [path.name for path in paths]
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self._tracks)
 
     def read(self, index: int) -> Demonstration:
-        adapted = AdaptedReplay(Replay(self._paths[index]), self._agent)
+        path, number = self._tracks[index]
+        adapted = AdaptedReplay(Replay(path), self._agent).tracks()[number]
         steps = Steps.joined(list(adapted))
         return Demonstration(steps, adapted.final_observation, adapted.replay.header.ending)
 

@@ -104,6 +104,8 @@ class HiPPO(PPO):
     manager_entropy_weight: Rate | None = None
     compiled: bool = field(default=False, init=False)
 
+    controls_several_seats = False
+
     def __post_init__(self) -> None:
         assert isinstance(self.context.agent, HierarchicalAgent)
         self._hierarchy = self.context.agent

@@ -11,6 +11,7 @@ from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.base import Advance
 from gameagents.learners.losses import clipped_surrogate_loss, value_loss
 from gameagents.learners.rollout import Samples
+from gameagents.learners.team_collector import TeamCollector
 from gameagents.limits import Count, Positive
 from gameagents.policy.policy import Tensors
 from gameagents.schedules import Rate, rate_at
@@ -38,6 +39,8 @@ class PPO(ActorCritic):
 
         if type(self) is not PPO:
             reason: str | None = f"{type(self).__name__} may change the loss"
+        elif isinstance(self._collector, TeamCollector):
+            reason = "it plays only one seat"
         elif self.value_clip is not None or self.samples_at_once is not None:
             reason = "it has no value_clip or samples_at_once"
         else:

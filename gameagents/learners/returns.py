@@ -42,6 +42,21 @@ def n_step_advantages(
     return advantages
 
 
+def values_through_waits(
+    reward: Tensor, value: Tensor, next_value: Tensor, continues: Tensor, waiting: Tensor, discount: float
+) -> tuple[Tensor, Tensor]:
+    """`value` and `next_value`, such that a seat's transition runs from one decision to its next.
+
+    A step at which it is `waiting` is worth the discounted rewards until then, and so has no error.
+    """
+    value, next_value = value.clone(), next_value.clone()
+    for time in reversed(range(len(reward))):
+        if time + 1 < len(reward):
+            next_value[time] = torch.where(continues[time], value[time + 1], next_value[time])
+        value[time] = torch.where(waiting[time], reward[time] + discount * next_value[time], value[time])
+    return value, next_value
+
+
 def explained_variance(value: Tensor, returns: Tensor) -> Tensor:
     """1 for a perfect critic, 0 for a constant one, and 0 where the returns do not vary."""
     variance = returns.var(correction=0)

@@ -18,6 +18,23 @@ from gameagents.learners.base import NotFinite
 from gameagents.models.heads import ValueHead
 from gameagents.policy.policy import Tensors
 
+_FEW_SAMPLES = 256
+
+
+class SeatSteps(NamedTuple):
+    """What a team's rollout holds beside a single player's."""
+
+    waiting: Tensor
+    """[time, game * seat]: the step took place without a decision of this seat. It may still be rewarded."""
+    game_steps: int
+    state: Tensor | None
+    """[time, game, ...]: the global state, where it was asked for. `next_state` is the one that followed."""
+    next_state: Tensor | None
+    terminated: Tensor
+    """[time, game]"""
+    values_waits: bool = False
+    """Whether the rollout's values also hold where seats are waiting."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rollout:
@@ -48,6 +65,9 @@ class Rollout:
     """The declared ones, and "cost", which is 0 in a game that gives none."""
     extra_values: Tensors = field(default_factory=dict)
     """By the name of a further value head, [time, game, 2]: its value and next value."""
+
+    seats: SeatSteps | None = None
+    """For a team. Each seat of each game then counts as a game, and is `valid` only where it has decided."""
 
     @property
     def steps(self) -> int:
@@ -134,16 +154,20 @@ class Collector:
         extra = [head.to_returns(head(output.features)) for head in self._value_heads.values()]
         return torch.stack([output.value, *extra], 1)
 
+    @staticmethod
+    def _playable(chosen: Tensors, log_prob: Tensor) -> Arrays:
+        """Checks, before the game is given an action that may be nonsense."""
+        if not math.isfinite(log_prob.sum().item()):
+            raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
+        return to_arrays(chosen)
+
     def _play(self) -> _Moment:
         agent, games = self._agent, self._games
         starts, final_value = games.starts, self._no_value
         observation = agent.tensors(games.observation)
         inputs, chosen, log_prob, value, memory = self._decide(observation, self._fresh_memory())
         memory = agent.after(memory, chosen)
-        # Checked before the game is given an action that may be nonsense.
-        if not math.isfinite(log_prob.sum().item()):
-            raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
-        step = games.step(to_arrays(chosen))
+        step = games.step(self._playable(chosen, log_prob))
         if len(step.ended) and step.truncated.any():
             rows = np.flatnonzero(step.truncated)
             final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
@@ -196,7 +220,20 @@ class Samples:
         groups = rollout.inputs, rollout.actions, columns
         flat = ({key: tensor.flatten(0, 1) for key, tensor in group.items()} for group in groups)
         recurrent = rollout.first_state is not None
-        return cls(*flat, rollout.starts if recurrent else None, rollout.first_state)  # type: ignore[call-arg,arg-type]
+        samples = cls(*flat, rollout.starts if recurrent else None, rollout.first_state)  # type: ignore[call-arg,arg-type]
+        if rollout.seats is not None and recurrent:
+            return samples._without_waits(rollout.seats.waiting)
+        # Learners that pool their gradients must all have as many minibatches, so a few samples stay padded.
+        return samples.without_void() if rollout.seats and rollout.steps >= _FEW_SAMPLES else samples
+
+    def _without_waits(self, waiting: Tensor) -> "Samples":
+        """A seat's memory moves on only when it decides, so its decisions close up to one sequence."""
+        assert self.starts is not None
+        times = waiting.byte().argsort(dim=0, stable=True)[: int((~waiting).sum(0).max())]
+        episodes = self.starts.cumsum(0).gather(0, times)
+        starts = episodes.diff(dim=0, prepend=torch.zeros_like(episodes[:1])) != 0
+        rows = times * waiting.shape[1] + torch.arange(waiting.shape[1], device=times.device)
+        return self._taken(rows.flatten(), starts, self.first_state)
 
     def __len__(self) -> int:
         return len(self.columns["weight"])

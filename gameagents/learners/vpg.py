@@ -31,6 +31,7 @@ class VPG(ActorCritic):
     gae_lambda: Fraction = field(default=1.0, init=False)
     n_steps: Count | None = field(default=None, init=False)
 
+    controls_several_seats = False
     _packs_rollouts = False  # they are joined, cut and saved, for as long as an episode lasts
 
     def __post_init__(self) -> None:

@@ -200,9 +200,10 @@ class ValueHead(nn.Module):
     _RATE = 0.05  # of the running statistics, an update
     _MIN_STD = 0.01
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, outputs: int = 1) -> None:
+        """Several `outputs` share their units."""
         super().__init__()
-        self.out = initialized(nn.Linear(size, 1), 0.1)
+        self.out = initialized(nn.Linear(size, outputs), 0.1)
         self.mean = nn.Buffer(torch.tensor(0.0))
         self.std = nn.Buffer(torch.tensor(1.0))
         self.updates = nn.Buffer(torch.tensor(0.0))

@@ -13,6 +13,7 @@ from gameagents.envs.launch import open_games
 from gameagents.envs.wrappers import BatchWrapper
 from gameagents.errors import InputError, RunError
 from gameagents.replays.replaying import ONE_GAME, Rerun, recorded_config, rerun
+from gameagents.replays.tracks import tracks
 from gameagents.specs import ActionSpec, Categorical, Point
 from gameagents.storage.replay_file import Replay, Steps
 
@@ -20,17 +21,27 @@ _STEPS_AT_ONCE = 128
 
 
 class AdaptedReplay:
-    """Iterating gives `Steps` in the agent's terms. After that, `final_observation` is set."""
+    """Iterating gives `Steps` in the agent's terms. After that, `final_observation` is set.
+
+    A team's replay is iterated through its `tracks`.
+    """
 
     def __init__(self, replay: Replay, agent: Agent) -> None:
         self.replay = replay
-        self.differences = agent.interface.differences(replay.interface, ("the agent", "the replay"))
+        self.differences = agent.interface.differences(replay.interface.seat, ("the agent", "the replay"))
         self.final_observation: Arrays = {}
         self._agent = agent
+        if self.differences and replay.interface.seat is not replay.interface:
+            raise self._misfit("a team's replay cannot be observed afresh")
         if self.differences and replay.header.seed is None:
             raise self._misfit("it has no seed from which to observe it afresh")
         if self.differences and replay.header.game.partition("/")[0] != agent.game.partition("/")[0]:
             raise self._misfit(f"it is of {replay.header.game}, and the agent plays {agent.game}")
+
+    def tracks(self) -> list["AdaptedReplay"]:
+        return [
+            self if own is self.replay else AdaptedReplay(own, self._agent) for own in tracks(self.replay)
+        ]
 
     def __iter__(self) -> Iterator[Steps]:
         for steps in self._observed_afresh() if self.differences else self.replay:

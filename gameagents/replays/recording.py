@@ -25,6 +25,9 @@ def header_for(
 ) -> Header:
     backend, game = config.launch.backend, config.game
     rules = {key: config.values["env"][key] for key in ("action_repeat", "max_episode_steps")}
+    rules |= {
+        key: value for key in ("team", "teams") if (value := config.values["env"][key]) not in (None, [])
+    }
     sections = {"run": {"game": game.name}, game.gin_name: config.values[game.gin_name], "env": rules}
     sections |= {"gin": config.values["gin"]} if config.configurables.bindings else {}
     played: Any = {"game": game.name, "game_version": game.version, "backend": backend, "config": sections}
@@ -51,7 +54,9 @@ def opinion_of(assessment: Assessment | None, interface: Interface) -> Arrays:
     for index, (name, head) in enumerate(interface.action.heads.items()):
         chances = assessment.probabilities.get(name)
         if chances is not None and isinstance(head, Point):
-            opinion[f"head/{name}"] = np.rint(255 * chances / chances.max(1, keepdims=True)).astype(np.uint8)
+            opinion[f"head/{name}"] = np.rint(
+                255 * chances / chances.max(-1, keepdims=True).clip(1e-30)
+            ).astype(np.uint8)
         elif chances is not None and index == 0:
             opinion[f"head/{name}"] = chances.astype(np.float16)
     return opinion
@@ -60,13 +65,13 @@ def opinion_of(assessment: Assessment | None, interface: Interface) -> Arrays:
 class NotedPlayer(Player):
     """Keeps the moves that an opponent makes in each game's episode."""
 
-    def __init__(self, player: Player) -> None:
-        self._player = player
+    def __init__(self, player: Player, seats: int) -> None:
+        self._player, self._seats = player, seats
         self._moves: dict[int, list[Arrays]] = defaultdict(list)
 
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
         actions = self._player.act(games, observation)
-        for row, game in enumerate(games.tolist()):
+        for row, game in enumerate((games // self._seats).tolist()):
             self._moves[game].append(take(actions, [row]))
         return actions
 

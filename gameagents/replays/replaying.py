@@ -110,7 +110,7 @@ class _RecordedOpponent(Player):
         self._actions, self._played = replay.opponent_actions(), 0
 
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        if self._played >= len(next(iter(self._actions.values()), ())):
+        first, self._played = self._played, self._played + len(games)
+        if self._played > len(next(iter(self._actions.values()), ())):
             raise Divergence("the opponent is to move, but has no recorded move left")
-        self._played += 1
-        return take(self._actions, [self._played - 1])
+        return take(self._actions, slice(first, self._played))

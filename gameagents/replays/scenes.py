@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gameagents.agents import Agent
+from gameagents.agents.base import player_for
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.seats import ACTING, STATE, SeatedInterface
 from gameagents.errors import InputError, RunError
 from gameagents.registry import Registry
 from gameagents.replays.adapting import AdaptedReplay
 from gameagents.replays.following import Follower
 from gameagents.replays.recording import opinion_of
-from gameagents.replays.replaying import recorded_config, rerun
+from gameagents.replays.replaying import ONE_GAME, recorded_config, rerun
+from gameagents.replays.tracks import of_seat
 from gameagents.storage.replay_file import Replay, Steps
 
 _log = logging.getLogger(__name__)
@@ -37,10 +40,11 @@ def scenes(
     replay: Replay, registry: Registry, agent: Agent | None = None, game: str | None = None
 ) -> Iterator[Scene]:
     """With an `agent`, steps are in its terms and carry its opinions and roles."""
-    interface = replay.interface if agent is None else agent.interface
+    interface = replay.interface.seat if agent is None else agent.interface
     score = 0.0
     with contextlib.closing(_pictures(replay, registry, game)) as pictures:
-        for number, (observation, step) in enumerate(_steps(replay, agent)):
+        steps = _team_steps if isinstance(replay.interface, SeatedInterface) else _steps
+        for number, (observation, step) in enumerate(steps(replay, agent)):
             yield Scene(number, score, observation, step, interface, next(pictures, lambda: None))
             score += 0.0 if step is None else float(step.reward[0])
 
@@ -60,6 +64,23 @@ def _steps(replay: Replay, agent: Agent | None) -> Iterator[tuple[Arrays, Steps 
             step = steps.rows([row])
             yield step.observation, step
     yield replay.final_observation() if agent is None else adapted.final_observation, None
+
+
+def _team_steps(replay: Replay, agent: Agent | None) -> Iterator[tuple[Arrays, Steps | None]]:
+    """Each is shown from the first seat that acts at it."""
+    player, seat = None, 0
+    if agent is not None:
+        AdaptedReplay(replay, agent)  # which refuses an agent that does not fit
+        player = player_for(agent, replay.interface, 1, greedy=True)
+    for steps in replay:
+        for step in (steps.rows([row]) for row in range(len(steps.reward))):
+            if player is not None:
+                player.act(ONE_GAME, step.observation)
+                step = step._replace(opinion=opinion_of(player.assess(step.actions), replay.interface))
+            seat = int(step.observation[ACTING][0].argmax())
+            own = of_seat(step, seat, replay)._replace(roles={"seat": np.array([seat])})
+            yield own.observation, own
+    yield {key: array[:, seat] for key, array in replay.final_observation().items() if key != STATE}, None
 
 
 def _pictures(

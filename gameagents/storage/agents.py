@@ -130,7 +130,7 @@ def load_weights(agent: Agent, weights: Arrays, path: Path, prefix: Prefix = "")
 
 
 def check_fit(agent: Agent, interface: Interface, game: str) -> None:
-    if differences := agent.interface.differences(interface, ("the agent", "the game")):
+    if differences := agent.interface.differences(interface.seat, ("the agent", "the game")):
         raise InputError("\n  ".join([f"{agent.name} cannot play {game} with these settings:", *differences]))
 
 

@@ -20,11 +20,13 @@ import safetensors.numpy
 
 from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays, Interface
+from gameagents.envs.seats import ACTING, interface_from_json
 from gameagents.errors import InputError, RunError
 from gameagents.files import check_format, user_path, write_errors, write_new
 from gameagents.specs import Categorical, Point
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds seats. Only a team's replays need it, and the others are written as format 1."""
 SUFFIX = ".replay"
 MAX_FILE_BYTES = 2**30
 MAX_UNPACKED_BYTES = 2**34
@@ -119,14 +121,18 @@ class ReplayWriter:
         self._flush()
         self._write_arrays("final.safetensors", _prefixed("observation", final_observation))
         if opponent_actions:
-            moves = self.interface.own_terms(opponent_actions)
+            moves = self.interface.seat.own_terms(opponent_actions)
             self._write_arrays("opponent.safetensors", _prefixed("action", moves))
         if self._signals:
             steps = range(self._steps)
             signals = {name: np.array([at.get(t, 0.0) for t in steps]) for name, at in self._signals.items()}
             self._write_arrays("signals.safetensors", signals)
         header = replace(self.header, steps=self._steps, score=self._score, ending=ending)
-        fields = {"format": FORMAT, **asdict(header), "interface": self.interface.to_json()}
+        fields = {
+            "format": FORMAT if ACTING in final_observation else 1,
+            **asdict(header),
+            "interface": self.interface.to_json(),
+        }
         self._write("header.json", json.dumps(fields).encode())
         with write_errors(self.path):
             self._archive.close()
@@ -169,9 +175,9 @@ class Replay:
         self.path = Path(path)
         with self._open() as archive:
             fields = json.loads(_read(archive, "header.json"))
-            check_format(self.path, fields.pop("format"), FORMAT)
-            self.format = FORMAT
-            self.interface = Interface.from_json(fields.pop("interface"))
+            self.format = fields.pop("format")
+            check_format(self.path, self.format, FORMAT)
+            self.interface = interface_from_json(fields.pop("interface"))
             self.header = _checked_header(fields)
             if excess := _excess(archive.filelist, self.header.steps):
                 raise InputError(f"{self.path} is too large: {excess}")
@@ -188,7 +194,7 @@ class Replay:
                 if count > self.header.steps or not np.isfinite(reward).all():
                     raise ValueError(f"{name} has steps or rewards that cannot be")
                 score += float(reward.sum())
-                observation, actions = self._observation(arrays), self._actions(arrays)
+                observation, actions = self._observation(arrays), _actions(arrays, self.interface)
                 notes = _without("opinion", arrays), _without("call", arrays), _roles(arrays)
                 yield Steps(observation, actions, reward, arrays["skipped"].astype(bool), *notes)
             if count != self.header.steps:
@@ -214,7 +220,9 @@ class Replay:
         with self._open() as archive:
             if "opponent.safetensors" not in archive.namelist():
                 return {}
-            return self._actions(safetensors.numpy.load(_read(archive, "opponent.safetensors")))
+            return _actions(
+                safetensors.numpy.load(_read(archive, "opponent.safetensors")), self.interface.seat
+            )
 
     def _observation(self, arrays: Arrays) -> Arrays:
         observation = _without("observation", arrays)
@@ -222,18 +230,6 @@ class Replay:
         if layout != self.interface.layout:
             raise ValueError("its observations do not fit its spaces")
         return observation
-
-    def _actions(self, arrays: Arrays) -> Arrays:
-        actions = self.interface.from_own_terms(_without("action", arrays))
-        for name, head in self.interface.action.heads.items():
-            array = actions[name]
-            if isinstance(head, Categorical | Point):
-                fits = bool(((array >= 0) & (array < head.size)).all())
-            else:
-                fits = array.shape[1:] == (head.size,) and bool(np.isfinite(array).all())
-            if not fits:
-                raise ValueError(f"an action of head {name!r} is outside its space")
-        return actions
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
@@ -327,6 +323,19 @@ def _checked_header(fields: dict[str, Any]) -> Header:
     if header.steps < 1 or not 0 <= (header.seed or 0) < 2**63:
         raise ValueError("its header has no steps, or an impossible seed")
     return header
+
+
+def _actions(arrays: Arrays, interface: Interface) -> Arrays:
+    actions = interface.from_own_terms(_without("action", arrays))
+    for name, head in interface.action.heads.items():
+        array = actions[name]
+        if isinstance(head, Categorical | Point):
+            fits = bool(((array >= 0) & (array < head.size)).all())
+        else:
+            fits = array.shape[-1] == head.size and bool(np.isfinite(array).all())
+        if not fits:
+            raise ValueError(f"an action of head {name!r} is outside its space")
+    return actions
 
 
 def _roles(arrays: Arrays) -> Arrays:

@@ -15,6 +15,8 @@ from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import check_rewards, one_reward
 from gameagents.envs.env_list import EnvList
 from gameagents.envs.native import NativeBatch
+from gameagents.envs.seats import ACTING, acting_rows, merged
+from gameagents.envs.spaces import leaves
 from gameagents.errors import BadOutput, RunError
 from gameagents.specs import Categorical, Entities
 from gameagents.storage.checkpoints import copy_state
@@ -29,7 +31,7 @@ def observations(probe: Probe) -> None:
     for seed in SEEDS:
         for time, moment in enumerate(probe.episode(env, seed)):
             place = f"seed {seed}, step {time}"
-            for leaf in probe.interface.observation_leaves:
+            for leaf in leaves(env.observation_space, "observation"):
                 try:
                     value = leaf.pick(moment.observation)
                 except (LookupError, TypeError):
@@ -58,8 +60,9 @@ def observations(probe: Probe) -> None:
 
 def _check_categories(probe: Probe, moment: Moment, place: str) -> None:
     arrays = probe.encode(moment)
+    arrays = merged(arrays) if ACTING in arrays else arrays
     for name, entry in probe.interface.observation.items():
-        values = arrays[name][0].T if isinstance(entry, Entities) else arrays[name][0]
+        values = np.moveaxis(arrays[name], -1 if isinstance(entry, Entities) else 1, 0)
         for feature, column in zip(getattr(entry, "features", ()), values, strict=False):
             if feature.categorical and not 0 <= column.min() <= column.max() < feature.scale:
                 raise Violation(
@@ -94,10 +97,11 @@ def masks(probe: Probe) -> str | None:
     except RunError as error:
         remedy = "End the episode when no move is left, or add a 'pass' action. A mask has an entry a choice."
         raise Violation(f"{error} (seed {seed}, step {len(moments) - 1})", remedy) from None
-    seen = [probe.encode(moment) for moments in episodes.values() for moment in moments if not moment.ended]
+    seen = [acting_rows(probe.encode(m)) for moments in episodes.values() for m in moments if not m.ended]
     if all(arrays[key].all() for arrays in seen for key in spec.masks.values()):
         return "the masks never forbade anything"
-    if len(spec.heads) == 1 and isinstance(next(iter(spec.heads.values())), Categorical):
+    is_for_one = probe.interface.seat is probe.interface
+    if is_for_one and len(spec.heads) == 1 and isinstance(next(iter(spec.heads.values())), Categorical):
         _compare_mask_with_effects(probe, episodes)
     return None
 

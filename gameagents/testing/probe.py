@@ -10,10 +10,12 @@ import gymnasium
 import numpy as np
 import torch
 
+from gameagents.agents.base import player_for
 from gameagents.agents.baselines import RandomAgent
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays
-from gameagents.envs.launch import env_maker, read_interface
+from gameagents.envs.launch import env_maker, read_whole_interface
+from gameagents.envs.seats import ACTING
 
 
 class Violation(Exception):
@@ -43,10 +45,10 @@ class Moment:
 class Probe:
     def __init__(self, config: Config, envs: ExitStack, max_steps: int) -> None:
         self.config = config
-        self.interface = read_interface(config)
+        self.interface = read_whole_interface(config)
         self.max_steps = max_steps
         self._envs = envs
-        self._random = RandomAgent(self.interface, config).player(1)
+        self._random = player_for(RandomAgent(self.interface.seat, config), self.interface, 1)
 
     def new_env(self, render_mode: str | None = None) -> gymnasium.Env:
         return self._envs.enter_context(env_maker(self.config, render_mode)())
@@ -74,7 +76,10 @@ class Probe:
         yield moment
         for time in range(self.max_steps):
             torch.default_generator.manual_seed(seed * self.max_steps + time)
-            [action] = self.interface.actions(self._random.act(np.zeros(1, int), self.encode(moment)))
+            if not (seen := self.encode(moment)).get(ACTING, np.ones(1)).any():
+                remedy = 'Mark at least one seat in "acting", or end the episode.'
+                raise Violation(f"no seat is acting (seed {seed}, step {time})", remedy)
+            [action] = self.interface.actions(self._random.act(np.zeros(1, int), seen))
             try:
                 moment = self.step(env, action)
             except Violation:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from gameagents.agents.base import player_for
 from gameagents.agents.baselines import RandomAgent
 from gameagents.config.resolution import Config
 from gameagents.config.schema import PART_KEY
@@ -15,6 +16,7 @@ from gameagents.config.scoping import scoped_configs
 from gameagents.envs.inference import MAX_BOARD_CATEGORIES, MAX_MEANINGFUL_BOUND, infer_entry
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
+from gameagents.envs.seats import acting_rows
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import RunError
 from gameagents.seeds import derive_seed
@@ -86,10 +88,10 @@ def _random_observations(config: Config, interface: Interface) -> Arrays:
         resources.enter_context(torch.random.fork_rng([]))
         torch.default_generator.manual_seed(seed)
         games = Stepper(resources.enter_context(open_games(config, 1)), seed)
-        player = RandomAgent(interface, config).player(1)
+        player = player_for(RandomAgent(interface, config), games.batch.interface, 1)
         try:
             for _ in range(_STEPS):
-                seen.append(games.observation)
+                seen.append(acting_rows(games.observation))
                 games.step(player.act(games.games, games.observation))
         except RunError as error:  # which training will meet in its turn, and then save what it has
             _log.warning(f"Random play for preprocess.calibrate ended early: {str(error).splitlines()[-1]}")

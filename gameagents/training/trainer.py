@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from gameagents.agents import Agent, Player
-from gameagents.agents.self_play import SELF, PastSelves
+from gameagents.agents.opponents import SELF, PastSelves, opponent_shares, opposing_player
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
-from gameagents.envs.batch import Batch
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import open_games
+from gameagents.envs.seating import Vacancies
+from gameagents.envs.seats import SeatedInterface
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
@@ -67,6 +68,12 @@ class Trainer:
             require_memory(needed, f"run.num_envs: observing {count:,} environments", "Lower this setting.")
             batch = open_games(config, config.run.num_envs, self._opponent, lockstep=True, hosts=self._hosts)
             self._resources.enter_context(batch)
+            controls_seats = getattr(resolve(config.learner.build), "controls_several_seats", False)
+            if isinstance(batch.interface, SeatedInterface) and not controls_seats:
+                raise InputError(
+                    f"run.learner: {config.learner.name} controls one seat, and a team in this game "
+                    f"has {len(batch.interface.seats)}. mappo, ppo, a2c, acktr and trpo can train a team."
+                )
             self._games = Stepper(batch, self._seed, config.env.stagger_steps, config.run.score_window)
         return self._games
 
@@ -107,11 +114,14 @@ class Trainer:
             # A plugin's learner need not derive from Algorithm.
             getattr(self.learner, "close", lambda: None)()
 
-    def _opponent(self, batch: Batch) -> Player:
-        name = self.config.section("opponent").player
-        if name == SELF:
-            self._past_selves = PastSelves(self.agent, self.config)
-        selves = self._past_selves
-        agent = selves.agent if selves else fixed_opponent(name, self.config, batch.interface)
-        agent.to(choose_device(self.config.run.device))
-        return agent.player(batch.size)
+    def _opponent(self, vacancies: Vacancies) -> Player:
+        agents = {}
+        for name, share in opponent_shares(self.config).items():
+            if name == SELF:
+                self._past_selves = PastSelves(self.agent, self.config)
+                agent = self._past_selves.agent
+            else:
+                agent = fixed_opponent(name, self.config, vacancies.interface)
+            agent.to(choose_device(self.config.run.device))
+            agents[agent] = share
+        return opposing_player(agents, vacancies)

@@ -41,6 +41,8 @@ class Offer:
         self.loaded = loaded
         try:
             with closing(self.make(pictures=True)) as env:
+                if attribute(env, "seats") is not None:
+                    raise InputError(f"{game.name} has seats, and only games for one player can be served.")
                 self.interface = Interface.of(env)
                 declared = _declarations(env, self.interface)
         except Exception as error:  # noqa: BLE001 - raised again, with its place

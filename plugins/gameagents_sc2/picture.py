@@ -61,12 +61,16 @@ class Scene:
     visibility: np.ndarray | None = None
     """[y, x] for each cell: 0 unexplored, 1 fogged, 2 visible."""
     camera: Box | None = None
+    cliffs: np.ndarray | None = None
+    """[y, x]: the cells that cannot be walked on."""
 
 
 def draw_scene(scene: Scene) -> np.ndarray:
     """Give bytes [row, column, RGB]. The size depends on the area alone, and suits video codecs."""
     canvas = _Canvas(scene.area)
     canvas.ground()
+    for y, x in np.argwhere(scene.cliffs).tolist() if scene.cliffs is not None else ():
+        canvas.pen.rectangle(canvas.corners(Box((x, x + 1), (y, y + 1))), _BACKGROUND)
     if scene.visibility is not None:
         canvas.fog(scene.visibility)
     for sprite in scene.sprites:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from gameagents import Command, Finding, Game, ReplayFormat, hookimpl
 from gameagents_sc2.lessons import LESSONS
 from gameagents_sc2.maps import MINI_GAMES, MOVE_TO_BEACON
-from gameagents_sc2.registration import ANY_MAP, scenario_game
+from gameagents_sc2.per_unit.maps import PER_UNIT_MAPS
+from gameagents_sc2.registration import ANY_MAP, ENGINE_VERSION, scenario_game
+from gameagents_sc2.smac.maps import SMAC_MAPS
 
 
 @hookimpl
@@ -18,6 +20,30 @@ def gameagents_games() -> Iterator[Game]:
     for name, lesson in LESSONS.items():
         yield replace(scenario_game(lesson, config="configs/sc2/fully_conv/BuildMarines.gin"), args=(name,))
     yield ANY_MAP
+    for name in PER_UNIT_MAPS:
+        yield Game(
+            f"sc2/per_unit/{name}",
+            "gameagents_sc2.per_unit.settings:make_env",
+            vector_env="gameagents_sc2.per_unit.settings:make_vector_env",
+            prepare="gameagents_sc2.per_unit.settings:PerUnitSettings",
+            args=(name,),
+            description=f"{name} with one seat for each marine, which is not the papers' interface.",
+            version=ENGINE_VERSION,
+            gin_name="per_unit",
+            config=f"configs/sc2/per_unit/{name}.gin",
+        )
+    for name, smac_map in SMAC_MAPS.items():
+        yield Game(
+            f"smac/{name}",
+            "gameagents_sc2.smac.settings:make_env",
+            vector_env="gameagents_sc2.smac.settings:make_vector_env",
+            prepare="gameagents_sc2.smac.settings:SmacSettings",
+            args=(name,),
+            description=smac_map.scenario.description,
+            version=ENGINE_VERSION,
+            config="configs/smac.gin",
+            signals=("win",),
+        )
 
 
 @hookimpl

@@ -105,7 +105,7 @@ class Defaults:
 
 @dataclass(frozen=True)
 class Scenario:
-    """A map of 64 x 64 with its rules. The reward is the change in its score."""
+    """A map with its rules. The reward is the change in its score."""
 
     name: str
     _: KW_ONLY
@@ -119,6 +119,8 @@ class Scenario:
     """Where the centres of units and structures can be."""
     ground: Sequence[Sequence[Position]] = ()
     """If the map has cliffs: the corners of polygons. Units walk only on cells whose centres lie in one."""
+    side: int = MAP_SIZE
+    """The size of the whole map that the protocol reports."""
     revealed: Box | None = None
     """The ground that the visibility layers can show as seen. None for the area."""
     camera: Position = (33, 25)

@@ -84,17 +84,8 @@ class RealGame(gymnasium.Env):
     def render(self) -> Any:
         if self.render_mode is None or self._match is None:
             return None
-        seen = self._message().observation
-        units = sorted(seen.raw_data.units, key=lambda unit: (unit.tag, unit.pos.x, unit.pos.y))
         area = self._match.game_info[0].start_raw.playable_area
-        scene = Scene(
-            area=Box((area.p0.x, area.p1.x), (area.p0.y, area.p1.y)),
-            sprites=[_sprite(unit) for unit in units],
-            title=self._title,
-            loop=seen.game_loop,
-            score=seen.score.score,
-        )
-        return draw_scene(scene)
+        return draw_observation(self._message().observation, area, self._title)
 
     def close(self) -> None:
         match, self._match = self._match, None
@@ -106,11 +97,7 @@ class RealGame(gymnasium.Env):
 
         require_game(self._settings.map_name, self._settings.version)
         self._match = Match(self._settings, self._translator.interface_format(), seed)
-        if self._match.ping().data_version == STAND_IN_VERSION:
-            self._title = f"{self._settings.map_name} (simulator)"
-            logger.warning(
-                "The 'game' back end is talking to the simulator: its scores are simulator scores."
-            )
+        self._title = title_of(self._settings.map_name, self._match.ping())
         return self._match
 
     @contextlib.contextmanager
@@ -155,6 +142,22 @@ class RealGame(gymnasium.Env):
         if not (scenario.ends_without_army and player[features.Player.army_count] == 0):
             return None
         return -1 if scenario.name in MINI_GAMES else 0
+
+
+def title_of(map_name: str, ping: Any) -> str:
+    if ping.data_version != STAND_IN_VERSION:
+        return map_name
+    logger.warning("The 'game' back end is talking to the simulator: its scores are simulator scores.")
+    return f"{map_name} (simulator)"
+
+
+def draw_observation(seen: Any, playable_area: Any, title: str) -> np.ndarray:
+    units = sorted(seen.raw_data.units, key=lambda unit: (unit.tag, unit.pos.x, unit.pos.y))
+    area = Box((playable_area.p0.x, playable_area.p1.x), (playable_area.p0.y, playable_area.p1.y))
+    sprites = [_sprite(unit) for unit in units]
+    return draw_scene(
+        Scene(area=area, sprites=sprites, title=title, loop=seen.game_loop, score=seen.score.score)
+    )
 
 
 def _sprite(unit: Any) -> Sprite:

@@ -54,18 +54,25 @@ def has_map(config: Any, name: str) -> bool:
     return True
 
 
-def require_game(map_name: str, version: str | None) -> None:
-    """Raise `InputError`, with the remedy, unless pysc2 could start this map."""
+def require_installation(map_name: str, version: str | None, section: str = "sc2") -> Any:
+    """Give pysc2's run config, or raise `InputError` with the remedy. `section` is the game's gin name."""
     try:
         config = _run_config(version)
     except ValueError as error:
-        raise InputError(f"sc2.version: {error}") from None
+        raise InputError(f"{section}.version: {error}") from None
     if config is None:
         raise InputError(
-            f"sc2.backend: {map_name} is set to run on StarCraft II, which was not found. {INSTALL_HELP}"
+            f"{section}.backend: {map_name} is set to run on StarCraft II, which was not found. "
+            + INSTALL_HELP
         )
     if isinstance(config, run_configs.platforms.LocalBase) and not os.access(program_of(config), os.X_OK):
-        raise InputError(f"sc2.backend: {program_of(config)} cannot be run; see `gameagents doctor`")
+        raise InputError(f"{section}.backend: {program_of(config)} cannot be run; see `gameagents doctor`")
+    return config
+
+
+def require_game(map_name: str, version: str | None) -> None:
+    """Raise `InputError`, with the remedy, unless pysc2 could start this map."""
+    config = require_installation(map_name, version)
     if map_name not in map_names():
         raise InputError(f"sc2.backend: pysc2 has no map {map_name}, so only 'sim' can play it")
     if not has_map(config, map_name):

@@ -43,6 +43,8 @@ def write_catalog(seat: Seat, out: Any) -> None:
                 remaps_to_ability_id=None if game_id == ability.general_id else ability.general_id,
             )
     for unit in unit_types(seat.hosted.scenario):
+        attributes = {"Light": unit.light, "Armored": unit.armoured, "Biological": unit.biological}
+        attributes["Structure"] = unit.role == "structure"
         described = out.units.add(
             unit_id=unit.id,
             name=unit.name,
@@ -56,9 +58,13 @@ def write_catalog(seat: Seat, out: Any) -> None:
             sight_range=unit.sight,
             movement_speed=unit.speed,
             armor=unit.armour,
-            attributes=["Light"] * unit.light + ["Structure"] * (unit.role == "structure"),
+            attributes=[name for name, has in attributes.items() if has],
         )
         if weapon := unit.weapon:
             described.weapons.add(
-                type="Ground", damage=weapon.damage, attacks=1, range=weapon.range, speed=weapon.period
+                type="Any" if weapon.hits_air else "Ground",
+                damage=weapon.damage,
+                attacks=weapon.hits,
+                range=weapon.range,
+                speed=weapon.period,
             )

@@ -13,7 +13,7 @@ from gameagents_sc2.sim.loop import is_over
 from gameagents_sc2.sim.players import opponent_of
 from gameagents_sc2.sim.records import Attributes
 from gameagents_sc2.sim.state import Game
-from gameagents_sc2.sim.world import make_world, seed_world
+from gameagents_sc2.sim.world import make_world, seed_world, start_episodes
 
 ONLY_GAME = np.zeros(1, np.int64)
 JOIN_SECONDS = 60
@@ -39,6 +39,7 @@ class HostedGame:
         """Each player's RequestJoinGame."""
         self.world = make_world(self.scenario, 1)
         self.players = self.world["status"]["players"][0]
+        self._earlier_loops = 0
         self._wanted_loops: dict[int, int] = {}
         seed_world(self.world, ONLY_GAME, np.array([seed], np.uint64))
         self.restart()
@@ -47,7 +48,16 @@ class HostedGame:
         return Attributes(self.world[0])
 
     def restart(self) -> None:
-        kernels.reset(self.world, ONLY_GAME)
+        start_episodes(self.world, ONLY_GAME)
+
+    @property
+    def loop(self) -> int:
+        """As the protocol counts. A map that respawns its units goes on in the same match."""
+        return self._earlier_loops + int(self.world["status"]["loop"][0])
+
+    def kill(self, slots: list[int]) -> None:
+        """They die in the next loop."""
+        self.world["units"]["health"][0, slots] = 0
 
     def join(self, owner: int, request: Any) -> None:
         """Wait, as the real game does, until everyone has joined."""
@@ -58,6 +68,11 @@ class HostedGame:
 
     def step(self, owner: int, loops: int) -> None:
         """The game runs only as far as every participant has asked it to."""
+        units = self.world["units"][0, : self.read().status.slots]
+        if self.scenario.respawns and not (units["alive"] & (units["health"] > 0)).any():
+            self._earlier_loops = self.loop + loops - 1
+            self.restart()
+            return
         wanted = self._wanted_loops[owner] = self.read().status.loop + loops
         if len(self._wanted_loops) == self.participants:
             kernels.advance(self.world, ONLY_GAME, min(self._wanted_loops.values()) - self.read().status.loop)

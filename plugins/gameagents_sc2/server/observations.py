@@ -1,6 +1,7 @@
 """Writes a simulated game as the protocol's Observation."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,9 @@ from gameagents_sc2.sim.geometry import is_inside, to_image
 from gameagents_sc2.sim.layers import layer_codes
 from gameagents_sc2.sim.players import alliance
 from gameagents_sc2.sim.records import Attributes
+from gameagents_sc2.sim.rng import list_rank
 from gameagents_sc2.sim.scene import cells
-from gameagents_sc2.sim.state import GEYSER, MINERALS, NOBODY, REFINERY, STRUCTURE, Game, Player, Unit
+from gameagents_sc2.sim.state import FLYING, GEYSER, MINERALS, NOBODY, REFINERY, STRUCTURE, Game, Player, Unit
 from gameagents_sc2.sim.terrain import is_shown
 from gameagents_sc2.sim.unit_pool import product_of
 
@@ -44,7 +46,7 @@ def crop_grid(seat: Seat, grid: np.ndarray) -> np.ndarray:
 
 def write_observation(seat: Seat, out: Any) -> None:
     game = seat.hosted.read()
-    out.game_loop = game.status.loop
+    out.game_loop = seat.hosted.loop
     player, vector = game.status.players[seat.owner], np.zeros(len(features.Player), np.int64)
     listing.describe_player(game, player, vector)
     for field in features.Player:
@@ -119,7 +121,7 @@ def _write_raw(seat: Seat, game: Game, player: Player, out: Any) -> None:
     write_image(out.map_state.visibility, crop_grid(seat, visibility), 8)
     write_image(out.map_state.creep, crop_grid(seat, np.zeros_like(visibility)), 1)
     # The real game's list comes in another order each time, and a program must not be able to rely on ours.
-    for slot in np.random.default_rng([status.random, status.loop, player.id]).permutation(status.slots):
+    for slot in sorted(range(status.slots), key=partial(list_rank, game)):
         unit = game.units[slot]
         if not is_shown(game, player, unit):
             continue
@@ -140,6 +142,11 @@ def _write_raw(seat: Seat, game: Game, player: Player, out: Any) -> None:
             or is_in_frustum(unit.x - player.camera_x, unit.y - player.camera_y, unit.radius),
             health=unit.health,
             health_max=kind.health,
+            shield=unit.shield,
+            shield_max=kind.shield,
+            energy=unit.energy,
+            energy_max=kind.max_energy,
+            is_flying=unit.moves == FLYING,
         )
         if unit.role == MINERALS:
             listed.mineral_contents = unit.contents
@@ -205,6 +212,7 @@ def _write_panels(game: Game, player: Player, out: Any) -> None:
 def _write_portrait(game: Game, player: Player, unit: Unit, out: Any) -> None:
     kind = game.rules.kinds[unit.kind]
     out.unit_type, out.player_relative = kind.type_id, alliance(player.id, unit)
+    out.shields, out.energy = math.ceil(unit.shield), int(unit.energy)
     out.health, out.max_health = math.ceil(unit.health), math.ceil(kind.health)
     if unit.progress < 1:
         out.build_progress = unit.progress

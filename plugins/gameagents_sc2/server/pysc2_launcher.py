@@ -10,6 +10,7 @@ from typing import Any
 from gameagents_sc2.compat import actions  # noqa: F401 - the stand-in also mends pysc2's imports
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.scenario import Scenario
+from gameagents_sc2.smac.maps import SMAC_MAPS
 
 # isort: split
 from pysc2 import maps
@@ -18,6 +19,8 @@ from pysc2.run_configs import lib
 
 logger = logging.getLogger("gameagents.sc2")
 
+# pysc2 is not told of these, as SMAC's client registers them itself.
+_SMAC = {name: each.scenario for name, each in SMAC_MAPS.items()}
 _scenarios: dict[str, Scenario] = {}
 _map_classes: list[type] = []  # pysc2 finds maps as subclasses, which live only while they are referred to.
 
@@ -40,7 +43,7 @@ class _SimulatedProcess:
         from gameagents_sc2.server.listener import HOST, Listener
         from gameagents_sc2.server.session import Session
 
-        self._listener = Listener(lambda: Session(_scenarios))
+        self._listener = Listener(lambda: Session(_SMAC | _scenarios))
         self.host, self.port, self.version, self.running = HOST, self._listener.port, version, True
         self.controller = remote_controller.RemoteController(self.host, self.port, self, timeout_seconds)
         # pysc2 closes a forgotten game as Python shuts down, when the server's threads can no longer answer.

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from gameagents_sc2.scenario import CAMERA_WIDTH, MAP_SIZE, Box
+from gameagents_sc2.scenario import CAMERA_WIDTH, Box
 from gameagents_sc2.server.hosting import HostedGame, NotSimulated
 from gameagents_sc2.sim.geometry import make_view
 from gameagents_sc2.sim.state import Unit
@@ -26,7 +26,7 @@ class Seat:
         self.options = options
         self.has_layers = options.HasField("feature_layer")
         (left, right), (bottom, top) = hosted.scenario.area.x, hosted.scenario.area.y
-        whole = Box((0, MAP_SIZE), (0, MAP_SIZE))
+        whole = Box((0, hosted.scenario.side), (0, hosted.scenario.side))
         self.playable_cells = Box((math.floor(left), math.ceil(right)), (math.floor(bottom), math.ceil(top)))
         self.raw_area = self.playable_cells if options.raw_crop_to_playable_area else whole
         layers = options.feature_layer

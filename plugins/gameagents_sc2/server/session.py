@@ -18,6 +18,7 @@ from gameagents_sc2.server.seat import Seat, tag_of
 from gameagents_sc2.sim.abilities import ABILITIES, SUCCESS
 from gameagents_sc2.sim.loop import is_over
 from gameagents_sc2.sim.state import OPPONENT, PLAYER
+from gameagents_sc2.smac.maps import SMAC_MAPS
 
 # isort: split
 from s2clientprotocol import common_pb2 as common
@@ -82,7 +83,8 @@ class Session:
         self._status = api.quit
 
     def _on_available_maps(self, request: Any, out: Any) -> None:
-        out.local_map_paths.extend(f"mini_games/{name}.SC2Map" for name in self._scenarios)
+        for name in self._scenarios:
+            out.local_map_paths.append(f"{'SMAC_Maps' if name in SMAC_MAPS else 'mini_games'}/{name}.SC2Map")
 
     def _on_save_map(self, request: Any, out: Any) -> None:
         """pysc2 sends the map to both agents' games, and the simulator knows its maps by name."""
@@ -176,7 +178,7 @@ class Session:
                 self._errors.append(api.ActionError(result=result, ability_id=command.ability_id))
             # With feature layers, pysc2 cannot read a raw action back.
             elif action.ListFields() and not (action.HasField("action_raw") and self._seat.has_layers):
-                action.game_loop = self._seat.hosted.read().status.loop
+                action.game_loop = self._seat.hosted.loop
                 self._executed.append(action)
 
     def _on_step(self, request: Any, out: Any) -> None:
@@ -188,7 +190,7 @@ class Session:
         if result != SUCCESS:
             failed = {"unit_tag": tag_of(game.units[slot]), "ability_id": ABILITIES[ability].id}
             self._errors.append(api.ActionError(result=result, **failed))
-        out.simulation_loop = game.status.loop
+        out.simulation_loop = hosted.loop
         if is_over(game):
             self._status = api.ended
 
@@ -203,6 +205,15 @@ class Session:
         if self._status == api.ended:
             for owner in range(PLAYER, PLAYER + hosted.scenario.players):
                 out.player_result.add(player_id=owner, result=_RESULTS[hosted.players["outcome"][owner]])
+
+    def _on_debug(self, request: Any, out: Any) -> None:
+        if others := {command.WhichOneof("command") for command in request.debug} - {"kill_unit"}:
+            raise NotSimulated(f"the debug command {min(map(str, others))}")
+        game = self._seat.hosted.read()
+        tags = {tag for command in request.debug for tag in command.kill_unit.tag}
+        self._seat.hosted.kill(
+            [u.slot for u in game.units[: game.status.slots] if u.alive and tag_of(u) in tags]
+        )
 
     def _on_save_replay(self, request: Any, out: Any) -> None:
         """Only the game can make a replay, but pysc2's launcher asks for one by default."""

@@ -159,6 +159,8 @@ class _Packer:
         scenario = self.scenario
         if not all(1 <= low <= high - 2 <= MAP_SIZE - 3 for low, high in (scenario.area.x, scenario.area.y)):
             raise InputError(f"the area must be at least 2 wide and lie within 1 to {MAP_SIZE - 1}")
+        if not max(*scenario.area.x, *scenario.area.y) <= scenario.side <= MAP_SIZE:
+            raise InputError(f"side must cover the area, and be at most {MAP_SIZE}, not {scenario.side}")
         if scenario.loops < 1:
             raise InputError(f"seconds must be above 0, not {scenario.seconds}")
         if scenario.players not in (1, 2):

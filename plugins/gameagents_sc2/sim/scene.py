@@ -33,6 +33,7 @@ def describe_scene(scenario: Scenario, game: Game) -> Scene:
         score=player.score,
         stock=stock if supply_cap else "",
         visibility=cells(player.explored) + cells(player.visible) if scenario.fog else None,
+        cliffs=cells(game.rules.cliffs) if scenario.ground else None,
         camera=camera if scenario.movable_camera else None,
     )
 
@@ -47,7 +48,7 @@ def _sprite(game: Game, unit: Unit) -> Sprite:
         position=(unit.x, unit.y),
         radius=unit.radius,
         facing=math.atan2(unit.facing_y, unit.facing_x),
-        health=unit.health / kind.health,
+        health=(unit.health + unit.shield) / (kind.health + kind.shield),
         progress=unit.progress,
         selected=bool(unit.selected_by[PLAYER]),
         carrying=unit.cargo > 0,

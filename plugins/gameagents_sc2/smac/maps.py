@@ -111,6 +111,7 @@ def _map(
         setup=setup,
         seconds=_NO_TIME_LIMIT,
         area=AREA,
+        side=SIDE,
         ground=ground,
         camera=(SIDE / 2, SIDE / 2),
         respawns=True,

@@ -1,0 +1,3 @@
+"""OpenSpiel's games for gameagents."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""The shards and combat mini-games, with one seat for each marine."""
