@@ -4,15 +4,11 @@ Runs are kept in runs/full. Each agent is also written to runs/zoo/full/MAP, to 
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from gameagents.storage.checkpoints import read_checkpoint, write_checkpoint
 from gameagents.storage.run_folder import RunFolder
-from measuring import Table, gameagents, score, with_interval
-from zoo import describe
+from measuring import Table, gameagents, with_interval
+from zoo import pack_small, score_and_describe
 
 TARGETS = {
     "MoveToBeacon": 25.8,
@@ -23,21 +19,11 @@ TARGETS = {
     "CollectMineralsAndGas": 3978,
     "BuildMarines": 20,
 }
-EPISODES = 200
 MAX_PROCESSOR_MINUTES = 40  # 20 on two cores
-_RECORDED = ("backend", "episodes", "mean_return", "ci95", "weights_sha256")
 
 
-def pack_and_score(run: RunFolder, folder: Path, record: dict) -> dict:
-    """The matrices are stored in half precision, to keep the package small. The score is of that file."""
-    checkpoint, path = read_checkpoint(run.checkpoints()[-1]), folder / "agent.safetensors"
-    weights = {name: w.astype(np.float16) if w.ndim > 1 else w for name, w in checkpoint.weights.items()}
-    folder.mkdir(parents=True, exist_ok=True)
-    write_checkpoint(path, replace(checkpoint, weights=weights, state=None))
-    result = score(path, "--episodes", EPISODES)
-    summary = f"Scores {with_interval(result)} on the simulator, with all functions."
-    describe(run, folder, summary, record | {key: result[key] for key in _RECORDED})
-    return result
+def summary(result: dict) -> str:
+    return f"Scores {with_interval(result)} on the simulator, with all functions."
 
 
 def main() -> None:
@@ -54,7 +40,8 @@ def main() -> None:
         minutes = gameagents("run", "--gin", config, *flags, "--out", out).processor_seconds / 60
         steps, target = RunFolder(out).read_record()["steps"], TARGETS[name]
         record = {"config": config, "seed": arguments.seed, "steps": steps, "minutes": round(minutes, 1)}
-        result = pack_and_score(RunFolder(out), Path("runs/zoo/full", name), record)
+        pack_small(RunFolder(out), folder := Path("runs/zoo/full", name))
+        result = score_and_describe(RunFolder(out), folder, summary, record)
         met = result["mean_return"] >= target and minutes <= MAX_PROCESSOR_MINUTES
         table.row(name, f"{steps:,}", f"{minutes:.1f}", with_interval(result), f"{target:,}", met=met)
     table.finish()

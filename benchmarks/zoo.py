@@ -4,9 +4,12 @@ Each agent is written to runs/zoo/NAME. To ship one, copy that folder into zoo/.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from gameagents.storage.checkpoints import read_checkpoint, write_checkpoint
 from gameagents.storage.run_folder import RunFolder
@@ -19,6 +22,8 @@ class Target(NamedTuple):
     minutes: float
 
 
+EPISODES = 200
+_RECORDED = ("backend", "episodes", "mean_return", "ci95", "weights_sha256")
 SAMPLE_EPISODES = 4  # by which the tests tell quickly that an agent still plays the same
 _MAPS = {
     "MoveToBeacon": 25.5,
@@ -44,6 +49,22 @@ def pack(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
     describe(run, folder, summary, record)
 
 
+def pack_small(run: RunFolder, folder: Path) -> None:
+    """The last checkpoint's weights, with the matrices in half precision to keep the package small."""
+    checkpoint = read_checkpoint(run.checkpoints()[-1])
+    weights = {name: w.astype(np.float16) if w.ndim > 1 else w for name, w in checkpoint.weights.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    write_checkpoint(folder / "agent.safetensors", replace(checkpoint, weights=weights, state=None))
+
+
+def score_and_describe(run: RunFolder, folder: Path, summary: Callable[[dict], str], record: dict) -> dict:
+    """The score is that of the packed file, and not of the run."""
+    result = score(folder / "agent.safetensors", "--episodes", EPISODES)
+    scores = {key: result[key] for key in (*_RECORDED, "win_rate") if key in _RECORDED or result.get(key)}
+    describe(run, folder, summary(result), record | scores)
+    return result
+
+
 def describe(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
     (folder / "config.gin").write_text(f"# {summary}\n{run.config_file.read_text()}")
     sample = score(folder, "--episodes", SAMPLE_EPISODES)
@@ -64,9 +85,7 @@ def main() -> None:
             # The configs use one thread, so this is the time that a free core needs.
             steps, minutes = run.read_record()["steps"], finished.processor_seconds / 60
             record = {"config": target.config, "steps": steps, "minutes": round(minutes, 1)}
-            record |= {
-                key: result[key] for key in ("backend", "episodes", "mean_return", "ci95", "weights_sha256")
-            }
+            record |= {key: result[key] for key in _RECORDED}
             summary = f"Scores {with_interval(result)}{' on the simulator' if simulator else ''}."
             pack(run, out / name, summary, record)
         met = result["mean_return"] >= target.score and minutes <= target.minutes

@@ -50,7 +50,11 @@ def layer(
     overrides = [*read_settings(settings, registry), *named(**flags)]
 
     if not any((binding.section, binding.parameter) == ("run", "game") for binding in from_files):
-        game = kind([*from_files, *overrides], registry).game
+        # The other bindings may mean something only beside the game's config.
+        choosing = [
+            each for each in (*from_files, *overrides) if each.name == "run.game" or not each.parameter
+        ]
+        game = kind(choosing, registry).game
         if game.config is not None:
             from_files = [*reader.read_file(game.config, f"game {game.name!r}"), *from_files]
     # Someone who asks for ten minutes does not expect the file's step budget to end the run sooner.

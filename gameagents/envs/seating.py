@@ -11,11 +11,9 @@ from gameagents.envs.alternating import Alternating
 from gameagents.envs.batch import Batch, Outcome, Seeds, State, blank_actions, blank_observations, put, take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.seats import ACTING, REWARDS, STATE, SeatedInterface, Seats, by_seat, merged
+from gameagents.envs.signals import DRAW, WIN
 from gameagents.envs.wrappers import BatchWrapper
 from gameagents.errors import InputError, RunError, blamed_on
-
-WIN, DRAW = "win", "draw"
-"""Signals that add up to 1 in an episode in which the team's return is above, or equals, the best other's."""
 
 
 class Opponent(Protocol):

@@ -12,6 +12,8 @@ from gameagents.errors import BadOutput
 
 COST = "cost"
 """A signal without being declared, wherever it is a number."""
+WIN, DRAW = "win", "draw"
+"""Signals that add up to 1 in an episode in which the team's return is above, or equals, the best other's."""
 
 
 def read_signals(info: Mapping[str, Any], declared: Sequence[str], games: int = 1) -> Arrays:

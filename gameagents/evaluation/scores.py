@@ -16,8 +16,7 @@ from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.config.job import Settings, named, read_settings
 from gameagents.config.schema import as_given, plain
 from gameagents.config.scoping import method_of
-from gameagents.envs.seating import DRAW, WIN
-from gameagents.envs.signals import SignalSums
+from gameagents.envs.signals import DRAW, WIN, SignalSums
 from gameagents.errors import InputError
 from gameagents.evaluation.matches import Match, Opponents, against, episode_seeds, open_match, weights_sha256
 from gameagents.evaluation.statistics import mean_interval

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.envs.seats import ACTING, acting_rows
+from gameagents.envs.signals import COST, DRAW, WIN
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context
@@ -51,6 +52,7 @@ class ActorCritic(Algorithm):
     gae_lambda: Fraction = 0.95
     n_steps: Count | None = None
     reward_clip: Positive | None = None
+    signal_rewards: Mapping[str, float | Schedule] = field(default_factory=dict)
     bootstrap_time_limits: bool = True
     normalize_returns: bool = True
     normalize_advantages: bool = True
@@ -86,6 +88,10 @@ class ActorCritic(Algorithm):
             )
         if max(rate_at(self.discount, percent / 100) for percent in range(101)) > 1:
             raise InputError(f"{section}.discount must stay at or below 1")
+        if unknown := set(self.signal_rewards) - (known := {*config.signals, COST, WIN, DRAW}):
+            raise InputError(
+                f"{section}.signal_rewards: {unknown_name('signal', min(unknown), sorted(known))}"
+            )
         self._critics = {name: ValueHead(self.network.feature_size) for name in self.value_heads}
         critics = {f"{name}_critic": head for name, head in self._critics.items()}
         self.extras = nn.ModuleDict({**self.extra_modules(), **critics}).to(self.agent.device).eval()
@@ -144,6 +150,9 @@ class ActorCritic(Algorithm):
         self._measures.clear()
         self._all_reduce.begin()
         rollout = self._collector.collect(self._length)
+        for name, weight in self.signal_rewards.items():
+            earned = rate_at(weight, progress) * rollout.signals.get(name, 0.0)
+            rollout = replace(rollout, reward=rollout.reward + earned)
         with torch.no_grad():
             bonus = self.intrinsic_rewards(rollout)
         if bonus is not None:

@@ -141,6 +141,8 @@ def summarize_group(runs: list[ReportedRun]) -> dict[str, Any]:
         "steps": float(np.mean([run.record["steps"] for run in runs])),
         "seconds": float(np.mean([run.record["seconds"] for run in runs])),
     }
+    rates = [run.score.win_rate for run in runs if run.score.win_rate is not None]
+    summary["win_rate"] = float(np.mean(rates)) if rates else None
     statistics: Any = {("mean_return", "ci95"): np.mean, ("iqm", "iqm_ci95"): interquartile_mean}
     for (name, interval), statistic in statistics.items():
         summary[name] = float(statistic(scores.ravel()))

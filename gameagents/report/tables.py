@@ -58,6 +58,7 @@ def _rows(run: ReportedRun, group: int) -> Iterator[dict[str, Any]]:
     about |= {"helpers": " ".join(run.score.helpers), "seed": run.agent.config.run.seed}
     score = {"final_mean_return": run.score.mean_return, "final_ci95_low": low, "final_ci95_high": high}
     score |= {"final_episodes": run.score.episodes}
+    score |= {} if run.score.win_rate is None else {"final_win_rate": run.score.win_rate}
     stage_games = {number: stage.game for number, stage in enumerate(run.stages, 1)}
     for line in run.metrics or [{}]:
         row = about | {name: line.get(name) for name in _CURVE_COLUMNS} | score

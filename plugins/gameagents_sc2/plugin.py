@@ -30,6 +30,7 @@ def gameagents_games() -> Iterator[Game]:
             description=f"{name} with one seat for each marine, which is not the papers' interface.",
             version=ENGINE_VERSION,
             gin_name="per_unit",
+            signals=("damage",),
             config=f"configs/sc2/per_unit/{name}.gin",
         )
     for name, smac_map in SMAC_MAPS.items():

@@ -45,6 +45,7 @@ class PerUnit(RawEnv):
         area = games.scenario.area
         self._layout = np.array((offer.targets, offer.allies, *area.x, *area.y), features.LAYOUT)[()]
         self._seats = self._saved["seats"] = np.zeros((self.num_envs, offer.seats), features.SEAT)
+        self._damage = np.zeros(self.num_envs)
         self._scratch = np.zeros((3, offer.units), np.int32), np.zeros((3, offer.units))
 
     def reset_games(self, games: np.ndarray) -> None:
@@ -56,12 +57,17 @@ class PerUnit(RawEnv):
         actions = self._check_actions(actions, games)
         orders, scores = np.empty(actions.shape, ORDER_ROW), self.games.scores(games)
         features.give_orders(games, self.games.units, self._seats, actions, orders)
+        before = {name: self.games.units[name][games] for name in ("serial", "health")}
         self.games.step(games, orders, self._step_loops)
+        features.sum_damage(games, self.games.units, *before.values(), self._damage)
         self._take_seats(games)
         self._rewards[games] = rewards = self.games.scores(games) - scores
         self._steps[games] += 1
         terminated = (self._seats["row"][games] == NOBODY).all(1)
         return rewards, terminated, ~terminated & (self._times(games) >= 1)
+
+    def step_info(self, games: np.ndarray) -> dict[str, np.ndarray]:
+        return {"damage": self._damage[games]}
 
     def observe(self, games: np.ndarray) -> dict[str, Any]:
         shape, times = (len(games), len(self.seats)), self._times(games)

@@ -120,12 +120,28 @@ def give_orders(games: Array, units: Array, seats: Array, actions: Array, orders
                     table[seat.row].x + _MOVE_DISTANCE * x,
                     table[seat.row].y + _MOVE_DISTANCE * y,
                 )
-            elif (target := seat.targets[action - FIRST_TARGET]) == NOBODY:
+            elif seat.targets[action - FIRST_TARGET] == NOBODY:
                 order.unit = NOBODY
             else:
+                target = seat.targets[action - FIRST_TARGET]
                 order.x, order.y = table[target].x, table[target].y
                 if table[target].owner == OPPONENT:
                     order.ability, order.target = ATTACK, target
+
+
+@kernel
+def sum_damage(games: Array, units: Array, serials: Array, healths: Array, damage: Array) -> None:
+    """The hit points that the enemies which are still there have lost, since they had these `healths`."""
+    for row in range(len(games)):
+        table, lost = units[games[row]], 0.0
+        for index in range(len(table)):
+            if (
+                table[index].serial
+                and table[index].serial == serials[row, index]
+                and table[index].owner == OPPONENT
+            ):
+                lost += max(healths[row, index] - table[index].health, 0)
+        damage[games[row]] = lost
 
 
 @inlined

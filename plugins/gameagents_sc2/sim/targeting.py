@@ -22,7 +22,7 @@ _LEASH = 21.0
 # How often a unit looks for a foe, and for a better one, each unit on a phase of its own.
 _SCAN_LOOPS, _RESCAN_LOOPS = 8, 4
 # What makes a target preferable. Each outweighs all that follow it, and last comes nearness.
-_IS_A_THREAT, _ATTACKS_ANOTHER, _IS_IN_RANGE, _IS_THE_FOE = 1600.0, 800.0, 400.0, 200.0
+_IS_A_THREAT, _ATTACKS_ANOTHER, _IS_THE_FOE = 800.0, 400.0, 200.0
 
 
 @inlined
@@ -84,7 +84,8 @@ def _best_target(game: Game, unit: Unit, within: float, otherwise: int) -> int:
             continue
         distance = gap(game, unit, other)
         merit = _IS_A_THREAT if _threatens(game, other, unit) else _ATTACKS_ANOTHER * (other.foe != NOBODY)
-        merit += _IS_IN_RANGE * (distance <= kind.range) + _IS_THE_FOE * (other.slot == unit.foe) - distance
+        is_kept = other.slot == unit.foe and (distance <= kind.range or game.rules.kinds[other.kind].passive)
+        merit += _IS_THE_FOE * is_kept - distance
         if merit > highest and distance <= within and can_hit(kind, other):
             best, highest = other.slot, merit
     return best
