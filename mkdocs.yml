@@ -37,6 +37,7 @@ nav:
       - replays.md
       - zoo.md
       - games.md
+      - several-players.md
       - plugins.md
       - remote.md
       - curriculum.md
@@ -48,6 +49,7 @@ nav:
       - ntuple.md
   - StarCraft II:
       - starcraft2.md
+      - smac.md
       - starcraft2-scenarios.md
       - starcraft2-programs.md
       - starcraft2-replays.md

@@ -1,7 +1,7 @@
 """Steps a second of smac/<map> and of JaxMARL's SMAX, on one core: python benchmarks/smac_speed.py
 
 Both play 256 games with random legal actions, and compute all observations, masks and the state.
-SMAX needs the `peers` extra. The two take turns, and each keeps its best time.
+SMAX needs the `peers` extra. The two take turns, and each keeps its least processor time.
 """
 
 import os
@@ -64,9 +64,9 @@ def smax(name):
 
 
 def seconds(play):
-    start = time.perf_counter()
+    start = time.process_time()
     play()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main():

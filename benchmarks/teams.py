@@ -40,7 +40,9 @@ def summary(result: dict) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="The configs were tuned with 0.")
+    parser.add_argument(
+        "--seed", type=int, default=1, help="The configs were tuned with 0, and DefeatRoaches with 1."
+    )
     parser.add_argument("games", nargs="*", metavar="GAME")
     arguments = parser.parse_args()
     if unknown := set(arguments.games) - set(TARGETS):

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import event
+from numba.extending import intrinsic
 
-__all__ = ["cached_kernel", "data_pointers"]
+__all__ = ["cached_kernel", "data_pointers", "prefetch"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -61,3 +63,19 @@ class CompileWatch(event.Listener):
         self._depth -= 1
         if not self._depth:
             self._seconds += time.monotonic() - self._since
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any, offset: Any) -> Any:
+    """In a kernel, `prefetch(array, index, offset)` asks the cache for that byte of the array's element."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        start, place, within = data_pointers(context, builder, signature, values)
+        element = builder.bitcast(builder.gep(start, [place]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [element.type, word, word, word])
+        for_reading, into_level_2, as_data = word(0), word(2), word(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [element.type], kind)
+        builder.call(function, [builder.gep(element, [within]), for_reading, into_level_2, as_data])
+
+    return numba.void(array, numba.int64, numba.int64), generate

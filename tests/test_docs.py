@@ -75,6 +75,13 @@ def test_the_examples_of_scopes_give_a_game_its_own_gravity(workdir, page):
     assert gravities[0] < gravities[1] == 9.8
 
 
+def test_the_example_of_seats_is_a_sound_game_that_a_team_learns(workdir):
+    Path("cues.py").write_text(manual.blocks("several-players.md", "python")[0])
+    check_game("cues", plugins=["cues.py"])
+    run = gameagents.train("cues", plugins=["cues.py"], steps=8000, out="run")
+    assert gameagents.evaluate(run.agent, 20, greedy=True).mean_return == 2
+
+
 def test_the_pycolab_example_is_a_sound_game(workdir):
     Path("cliff.py").write_text(manual.blocks("games.md", "python")[0])
     check_game("cliff", plugins=["cliff.py"], max_steps=20)

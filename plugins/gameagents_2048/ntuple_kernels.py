@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from gameagents.compiling import cached_kernel, data_pointers
+from gameagents.compiling import cached_kernel, data_pointers, prefetch
 from gameagents_2048.rules import lines_of
 
 SIDE, CELLS, MOVES, SYMMETRIES = 4, 16, 4, 8
@@ -66,19 +66,6 @@ def _halves(builder: Any, lanes: Any) -> list[Any]:
 
 def _widen(builder: Any, lanes: Any) -> list[Any]:
     return [builder.zext(half, _WORDS) for half in _halves(builder, lanes)]
-
-
-@intrinsic
-def _prefetch(typing: Any, table: Any, place: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        table, place = data_pointers(context, builder, signature, values)
-        address = builder.bitcast(builder.gep(table, [place]), _BYTE.as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _WORD, _WORD, _WORD])
-        for_reading, into_level_2, as_data = _WORD(0), _WORD(2), _WORD(1)
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(prefetch, [address, for_reading, into_level_2, as_data])
-
-    return numba.void(table, numba.uint64), generate
 
 
 @intrinsic
@@ -223,7 +210,7 @@ def _choose(table: np.ndarray, game: _Game, coming: np.ndarray) -> tuple[int, _F
         down += table[places[3, feature]]
         expected += table[game.last[feature]]
         for move in range(MOVES):
-            _prefetch(table, coming[move, feature])
+            prefetch(table, coming[move, feature], 0)
     gains, best, target = (left, up, right, down), -1, _F(0)
     for move in range(MOVES):
         # So written that the move is legal even if the weights have diverged.
@@ -275,7 +262,7 @@ def _take_turns(
             for feature in range(len(game.last)):
                 game.last[feature] = game.places[_U(move), feature]
             for feature in range(len(game.last) if len(coherence) else 0):
-                _prefetch(coherence, _U(2) * game.last[feature])
+                prefetch(coherence, _U(2) * game.last[feature], 0)
         else:
             if tally[1] > 0:
                 episodes[played, 0], episodes[played, 1], played = tally[0], tally[1], played + 1

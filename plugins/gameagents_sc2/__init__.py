@@ -11,13 +11,14 @@ from gameagents_sc2 import units
 from gameagents_sc2.maps import MINI_GAMES
 from gameagents_sc2.registration import scenario_game
 from gameagents_sc2.scenario import Box, Defaults, Either, Order, Points, Ring, Scenario, Spawn, Wave
-from gameagents_sc2.units import UnitType, Weapon
+from gameagents_sc2.units import Healing, UnitType, Weapon
 
 __all__ = [
     "MINI_GAMES",
     "Box",
     "Defaults",
     "Either",
+    "Healing",
     "Order",
     "Points",
     "Pysc2Agent",

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -127,7 +128,7 @@ def test_an_oversized_file_is_refused_unread(workdir):
 @pytest.mark.parametrize(
     "member, change, complaint",
     [
-        ("header.json", lambda header: header | {"format": 2}, "Upgrade gameagents"),
+        ("header.json", lambda header: header | {"format": replay_file.FORMAT + 1}, "Upgrade gameagents"),
         ("header.json", lambda header: header | {"steps": 6}, "5 of its 6 steps"),
         ("header.json", lambda header: header | {"steps": 10**9}, "too large"),
         ("header.json", lambda header: header | {"seed": "x"}, "seed"),
@@ -216,7 +217,8 @@ def test_ten_times_the_replays_take_no_more_memory(train):
 
 def test_there_is_a_sample_of_each_bundled_game_and_it_verifies(cli):
     games = {Replay(path).header.game for path in find_replays([SAMPLES])}
-    assert games == {name for name in Registry().games if "*" not in name} | {"gym/CartPole-v1"}
+    own = {name for name in Registry().games if not re.match(r".*\*|smac/|sc2/per_unit/", name)}
+    assert games == own | {"gym/CartPole-v1", "smac/MMM", "sc2/per_unit/CollectMineralShards"}
     assert cli("replay", "verify", SAMPLES).status == 0
 
 
@@ -234,8 +236,8 @@ def test_the_sample_of_each_format_opens():
     for version in range(1, replay_file.FORMAT + 1):
         replay = Replay(Path(__file__).parents[1] / "storage/samples" / f"format-{version}.replay")
         steps = Steps.joined(list(replay))
-        assert replay.header.game == "2048" and len(steps.reward) == replay.header.steps
-        assert steps.reward.sum() == replay.header.score > 0 and "value" in steps.opinion
+        assert replay.format == version and len(steps.reward) == replay.header.steps
+        assert steps.reward.sum() == replay.header.score > 0 and ("value" in steps.opinion or version > 1)
 
 
 def test_helper_actions_are_listed_and_their_ordinary_calls_stored(workdir):

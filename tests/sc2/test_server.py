@@ -153,8 +153,9 @@ def test_a_raw_camera_move_and_a_quick_save():
 def test_requests_out_of_turn_or_beyond_the_simulator_get_errors():
     assert "needs a game" in Session(MINI_GAMES).answer(api.Request(step={})).error[0]
     client = Client("MoveToBeacon")
-    for name in ("debug", "query", "start_replay", "replay_info"):
+    for name in ("query", "start_replay", "replay_info"):
         assert f"does not simulate {name} requests" in client.send(**{name: {}}).error[0]
+    assert "the debug command draw" in client.send(debug={"debug": [{"draw": {}}]}).error[0]
     assert client.send(step={"count": 10**6}).status == api.ended
     assert client.send(step={}).error == ["Game has already ended"]
     assert client.send(restart_game={}).status == api.in_game

@@ -7,11 +7,12 @@ import numpy as np
 
 from gameagents_sc2.sim.calls import perform
 from gameagents_sc2.sim.commands import command_group, command_unit, offered
-from gameagents_sc2.sim.jit import compiled, kernel
+from gameagents_sc2.sim.jit import compiled, inlined, kernel
 from gameagents_sc2.sim.layers import draw_layers
 from gameagents_sc2.sim.listing import describe_player, list_units
 from gameagents_sc2.sim.loop import begin_episode, is_over, run_loop
 from gameagents_sc2.sim.players import clear_failure
+from gameagents_sc2.sim.prefetching import prefetch_game
 from gameagents_sc2.sim.rng import list_rank
 from gameagents_sc2.sim.state import NOBODY, PLAYER, Game, Record
 from gameagents_sc2.sim.terrain import is_shown
@@ -48,41 +49,56 @@ def command(game: Game, slots: Array, ability: int, target: int, x: float, y: fl
     return command_group(game, slots, ability, target, x, y, queued)
 
 
+@inlined
+def _take_up(world: Array, games: Array, row: int) -> Game:
+    game = world[games[row]]
+    if row + 1 < len(games):
+        prefetch_game(world, games[row + 1], game)
+    return game
+
+
+@inlined
+def _run_loops(game: Game, loops: int) -> None:
+    for _ in range(loops):
+        if is_over(game):
+            break
+        run_loop(game)
+
+
 @kernel
 def advance(world: Array, games: Array, loops: int) -> None:
-    for index in games:
-        game = world[index]
-        for _ in range(loops):
-            if is_over(game):
-                break
-            run_loop(game)
+    for row in range(len(games)):
+        _run_loops(_take_up(world, games, row), loops)
 
 
 @kernel
-def order_units(world: Array, games: Array, orders: Array) -> None:
-    """`orders` is [row, order] of `ORDER_ROW`."""
+def play_raw(world: Array, games: Array, orders: Array, loops: int, units: Array) -> None:
+    """Give the `ORDER_ROW`s [row, order], advance, and fill the `UNIT_ROW`s [game, slot].
+
+    It is one kernel so that each game is fetched from memory once.
+    """
     for row in range(len(games)):
-        game = world[games[row]]
+        game = _take_up(world, games, row)
         for order in orders[row]:
             if order.unit != NOBODY:
                 x, y, target = np.float64(order.x), np.float64(order.y), np.int64(order.target)
                 command_unit(game, game.units[order.unit], np.int64(order.ability), target, x, y, False)
+        _run_loops(game, loops)
+        _tabulate(game, units[games[row]])
 
 
-@kernel
-def tabulate(world: Array, games: Array, units: Array) -> None:
-    """Fill the `UNIT_ROW`s [game, slot] with what the first player sees."""
-    for index in games:
-        game = world[index]
-        for slot in range(units.shape[1]):
-            row, unit = units[index, slot], game.units[slot]
-            row.serial = 0
-            if slot < game.status.slots and is_shown(game, game.status.players[PLAYER], unit):
-                kind = game.rules.kinds[unit.kind]
-                row.serial, row.type_id, row.owner = unit.serial, kind.type_id, unit.owner
-                row.x, row.y, row.health, row.max_health = unit.x, unit.y, unit.health, kind.health
-                row.shield, row.energy, row.rank = unit.shield, unit.energy, list_rank(game, slot)
-                row.cooldown = unit.cooldown if unit.owner == PLAYER else 0.0
+@inlined
+def _tabulate(game: Game, table: Array) -> None:
+    """What the first player sees."""
+    for slot in range(len(table)):
+        row, unit = table[slot], game.units[slot]
+        row.serial = 0
+        if slot < game.status.slots and is_shown(game, game.status.players[PLAYER], unit):
+            kind = game.rules.kinds[unit.kind]
+            row.serial, row.type_id, row.owner = unit.serial, kind.type_id, unit.owner
+            row.x, row.y, row.health, row.max_health = unit.x, unit.y, unit.health, kind.health
+            row.shield, row.energy, row.rank = unit.shield, unit.energy, list_rank(game, slot)
+            row.cooldown = unit.cooldown if unit.owner == PLAYER else 0.0
 
 
 @kernel
