@@ -56,6 +56,7 @@ def gameagents_commands() -> list[Command]:
     commands = [
         ("run", "Train an agent, or resume a run."),
         ("eval", "Score an agent, or judge it on replays."),
+        ("rate", "Give agents Elo ratings, by a round robin."),
         ("play", "Watch an agent play, or play yourself."),
         ("replay", "Describe, verify, draw and import replays."),
         ("report", "Compare runs in a page, a table or a chart."),

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import numba
 from llvmlite import ir
 from numba.core import event
-from numba.extending import intrinsic
 
 __all__ = ["cached_kernel", "data_pointers", "prefetch"]
 
+_intrinsic: Any = numba.extending.intrinsic
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -65,7 +65,7 @@ class CompileWatch(event.Listener):
             self._seconds += time.monotonic() - self._since
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, array: Any, index: Any, offset: Any) -> Any:
     """In a kernel, `prefetch(array, index, offset)` asks the cache for that byte of the array's element."""
 

@@ -67,7 +67,7 @@ class Registry:
             if entry.name not in disabled and (failure := self._try_adding(entry.name, entry.load)):
                 self.failures.append(failure)
         for source in plugins:
-            self._add_named_by_user(source)
+            self.add(source)
 
     def game(self, name: str) -> Game:
         if name in self.games and not name.endswith("/*"):
@@ -124,7 +124,8 @@ class Registry:
     def _unknown(self, kind: str, name: str, known: Iterable[str]) -> InputError:
         return InputError(" ".join([unknown_name(kind, name, known), *(f"({f})" for f in self.failures)]))
 
-    def _add_named_by_user(self, source: PluginSource) -> None:
+    def add(self, source: PluginSource) -> None:
+        """Load a plugin that the user has named."""
         if isinstance(source, str | os.PathLike):
             path = user_path(source).resolve()
             if path in self.plugin_files:

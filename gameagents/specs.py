@@ -6,6 +6,7 @@ Specs are inferred from Gymnasium spaces. An environment that knows more sets `o
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
@@ -126,6 +127,8 @@ class Categorical:
     given: str | None = None
     """An earlier head on which the mask depends. The mask is then [that head's size, size]."""
     labels: tuple[str, ...] = ()
+    over: str | None = None
+    """The `Entities` entry of which it chooses one row. It then needs a mask, which forbids the padding."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,12 @@ class Boolean:
     """`size` independent switches."""
 
     size: int
+    _: KW_ONLY
+    mask: str | None = None
+    """The observation key that marks the switches which may be on, [size]. It may mark none."""
+    over: str | None = None
+    """The `Entities` entry of whose rows it chooses any. It then needs a mask, which forbids the padding."""
+    given: ClassVar[None] = None
 
 
 @dataclass(frozen=True)
@@ -197,6 +206,8 @@ class ActionSpec:
                 earlier.append(name)
             if isinstance(head, Categorical) and len(head.labels) not in (0, head.size):
                 raise ValueError(f"head {name!r} needs one label for each of its {head.size} choices")
+        if unmasked := self.pointers.keys() - self.masks.keys():
+            raise ValueError(f"head {min(unmasked)!r} points at a set, so it needs a mask for the empty rows")
         if self.function_head is None:
             return
         chooser = self.heads.get(self.function_head)
@@ -211,8 +222,14 @@ class ActionSpec:
     @property
     def masks(self) -> dict[str, str]:
         """The observation key of each masked head's mask."""
-        choices = {name: head for name, head in self.heads.items() if isinstance(head, Categorical | Point)}
+        choices = {name: head for name, head in self.heads.items() if not isinstance(head, Real)}
         return {name: head.mask for name, head in choices.items() if head.mask is not None}
+
+    @property
+    def pointers(self) -> dict[str, str]:
+        """The entry of each head that chooses among a set's entities."""
+        choices = {name: head for name, head in self.heads.items() if isinstance(head, Categorical | Boolean)}
+        return {name: head.over for name, head in choices.items() if head.over is not None}
 
     def users(self, head: str) -> list[bool] | None:
         """For each function, whether it uses `head`; None if the head always counts."""

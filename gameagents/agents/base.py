@@ -2,109 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
-import numpy as np
 
+from gameagents.agents.direct import DirectPlay, Infos
+from gameagents.agents.players import Player
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import put, take
-from gameagents.envs.checks import ObservationCheck
+from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import env_maker
-from gameagents.envs.seats import ACTING, SeatedInterface, Seats, acting_rows
-from gameagents.errors import InputError, RunError
+from gameagents.errors import InputError
 
 if TYPE_CHECKING:
     import torch
 
 Prefix = str | tuple[str, ...]
 """The start of some weights' names, or several, as `str.startswith` takes them."""
-
-
-class Assessment(NamedTuple):
-    """What a policy thinks of given actions. Arrays have one row a game, and are keyed by head."""
-
-    log_probs: Arrays
-    """0 for a head that the action does not use."""
-    best: Arrays
-    """The likeliest choice, after the given choices of the earlier heads."""
-    probabilities: Arrays
-    """Of every choice, for categorical and point heads."""
-    value: np.ndarray | None
-
-
-class Player(ABC):
-    """An agent at play in a batch of games. It remembers what it must of each game's episode."""
-
-    @abstractmethod
-    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        """Choose for the games with these indices. `observation` has one row for each."""
-
-    def assess(self, actions: Arrays) -> Assessment | None:
-        """Judge any actions in the situations of the latest `act`. None for a player without a policy.
-
-        A player that remembers its last action takes these for the ones that were played.
-        """
-        return None
-
-    def roles(self) -> Arrays:
-        """Which part of the agent chose in the latest `act`: a whole number a game, by a name like "skill".
-
-        Replays store and show them. The names must be the same at every step.
-        """
-        return {}
-
-    def reset(self, games: np.ndarray) -> None:  # noqa: B027 - most players have no memory
-        """Forget the episodes of these games."""
-
-    def get_state(self) -> dict[str, Any]:
-        """Its memory, so that a run in which it is the opponent resumes exactly."""
-        return {}
-
-    def set_state(self, state: dict[str, Any]) -> None:  # noqa: B027 - most players have no memory
-        """Take what `get_state` gave."""
-
-
-class TeamPlayer(Player):
-    """Plays games with seats through a `player` to which each seat is a game of its own."""
-
-    def __init__(self, player: Player, interface: SeatedInterface) -> None:
-        self._player, self._seats = player, len(interface.seats)
-
-    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        self._acting = observation[ACTING]
-        return self._spread(self._player.act(self._numbers(games)[self._acting], acting_rows(observation)))
-
-    def assess(self, actions: Arrays) -> Assessment | None:
-        if (own := self._player.assess(take(actions, self._acting))) is None:
-            return None
-        value = None if own.value is None else self._spread({"": own.value})[""]
-        return Assessment(
-            self._spread(own.log_probs), self._spread(own.best), self._spread(own.probabilities), value
-        )
-
-    def reset(self, games: np.ndarray) -> None:
-        self._player.reset(self._numbers(games).ravel())
-
-    def _numbers(self, games: np.ndarray) -> np.ndarray:
-        return games[:, None] * self._seats + np.arange(self._seats)
-
-    def _spread(self, rows: Arrays) -> Arrays:
-        spread = {
-            key: np.zeros((*self._acting.shape, *own.shape[1:]), own.dtype) for key, own in rows.items()
-        }
-        put(spread, self._acting, rows)
-        return spread
-
-
-def player_for(agent: "Agent", interface: Interface, games: int, greedy: bool = False) -> Player:
-    """For games with this `interface`, which may have seats."""
-    if isinstance(interface, SeatedInterface):
-        return TeamPlayer(agent.player(games * len(interface.seats), greedy), interface)
-    return agent.player(games, greedy)
 
 
 class Agent(ABC):
@@ -117,8 +32,7 @@ class Agent(ABC):
         self.interface = interface
         self.config = config
         self.name = "agent"
-        self._solo_players: dict[tuple[bool, int], Player] = {}
-        self._held_actions: list[Arrays] = []
+        self._direct = DirectPlay(self)
 
     @abstractmethod
     def player(self, games: int, greedy: bool = False) -> Player:
@@ -169,42 +83,35 @@ class Agent(ABC):
         In a game with seats it plays all that are acting, or takes one seat's observation.
         An agent that was trained with `env.action_repeat` holds each action for as many calls.
         """
-        interface, mask = self._interface_for(observation), None
-        if interface.mask_is_outside:
-            mask = interface.mask_in(info or {})
-            if mask is None:
-                raise InputError(
-                    f"game {self.game!r} gives its mask in {interface.mask_source}, "
-                    "so call act(observation, {'action_mask': mask})"
-                )
-        try:
-            arrays = interface.encode([observation], [mask])
-            self._check_observation(arrays)
-        except RunError as error:
-            raise InputError(
-                f"game {self.game!r}: {error}. agent.make_env() gives the game with this agent's settings."
-            ) from None
-        key = greedy, arrays.get(ACTING, np.zeros(0)).size
-        if key not in self._solo_players:
-            self._solo_players, self._held_actions = {key: player_for(self, interface, 1, greedy)}, []
-        if not (self._held_actions and interface.is_legal(arrays, self._held_actions[0]).all()):
-            chosen = self._solo_players[key].act(np.zeros(1, np.int64), arrays)
-            self._held_actions = [chosen] * (1 if ACTING in arrays else self.config.env.action_repeat)
-        return interface.actions(self._held_actions.pop())[0]
+        return self._direct.act([observation], [info or {}], greedy)[0]
 
-    def _interface_for(self, observation: Any) -> Interface:
-        """A whole observation of a game with seats asks for the actions of all."""
-        own, is_dict = self.interface, isinstance(observation, Mapping)
-        is_entry = any(leaf.path[:1] == ("acting",) for leaf in own.observation_leaves)
-        if not (is_dict and "seats" in observation and "acting" in observation) or is_entry:
-            return own
-        names = [str(seat) for seat in range(len(observation["acting"]))]
-        return SeatedInterface(own, Seats(names, own.observation_space, own.action_space))
+    def act_batch(self, observations: Any, infos: Infos = None, *, greedy: bool = False) -> Any:
+        """Like `act`, for several environments at once.
 
-    @cached_property
-    def _check_observation(self) -> ObservationCheck:
-        return ObservationCheck(self.interface)
+        A list of observations gives a list of actions. A vector environment's observations give the
+        actions that it takes. Each row has a memory of its own, while the number of rows stays the same.
+        """
+        return self._direct.act(observations, infos, greedy)
 
-    def reset(self) -> None:
-        """Tell `act` that a new episode begins."""
-        self._solo_players, self._held_actions = {}, []
+    def probabilities(self, observation: Any, info: Infos = None) -> Any:
+        """The chance of each choice, for one observation or a batch. It leaves the agent's memory as it is.
+
+        It is an array, or with several heads a dict of them by name, in which each head follows the
+        likeliest choices of the earlier ones. Heads of switches or real numbers are left out.
+        """
+        assessment, rows = self._direct.assess(observation, info)
+        if not (chances := take(assessment.probabilities, rows)):
+            raise InputError(f"game {self.game!r} has no head that chooses one of several")
+        return chances if len(self.interface.action.heads) > 1 else next(iter(chances.values()))
+
+    def value(self, observation: Any, info: Infos = None) -> Any:
+        """The discounted return that the critic expects: a float, or an array for a batch or for seats."""
+        assessment, rows = self._direct.assess(observation, info)
+        if assessment.value is None:
+            raise InputError(f"{self.name} has no critic")
+        value = assessment.value[rows]
+        return value if value.ndim else float(value)
+
+    def reset(self, rows: Any = None) -> None:
+        """Tell `act` that a new episode begins. For `act_batch`, `rows` are indices or flags of those."""
+        self._direct.reset(rows)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gameagents.agents.base import Agent, Player
+from gameagents.agents.base import Agent
+from gameagents.agents.players import Player
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays, Interface
@@ -38,6 +39,7 @@ class _RandomPlayer(Player):
                 choice = np.where(np.isfinite(uniform), uniform, normal)
             elif isinstance(head, Boolean):
                 choice = torch.randint(2, (len(games), head.size)).float().numpy()
+                choice *= 1 if head.mask is None else observation[head.mask]
             elif head.mask is None:
                 choice = torch.randint(head.size, (len(games),)).numpy()
             else:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gameagents.agents.base import Player
+from gameagents.agents.players import Player
 from gameagents.envs.batch import Batch, Outcome, blank_observations, put, take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.stepper import Episode

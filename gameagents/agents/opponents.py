@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from gameagents.agents.base import Agent, Player
+from gameagents.agents.base import Agent
 from gameagents.agents.building import build_agent
+from gameagents.agents.players import Player
 from gameagents.config.resolution import Config
 from gameagents.envs.batch import blank_actions, put, take
 from gameagents.envs.interface import Arrays

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gameagents.agents.base import Agent, Assessment, Player, Prefix
+from gameagents.agents.base import Agent, Prefix
+from gameagents.agents.players import Assessment, Player
 from gameagents.components import resolve
 from gameagents.config.resolution import Config
 from gameagents.config.sections import NetworkSettings

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gameagents.agents.base import Agent, Assessment, Player
+from gameagents.agents.base import Agent
 from gameagents.agents.conditions import Condition, read_condition
+from gameagents.agents.players import Assessment, Player
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import stages_of
 from gameagents.envs.interface import Arrays, Interface

@@ -42,23 +42,27 @@ def command(
     fps: float,
     max_steps: int | None,
 ) -> None:
-    """Watch AGENT play an episode, in the terminal or a video. Or play yourself: human --game ID."""
+    """Watch AGENT play an episode, in the terminal or a video. Or play yourself, as `human`."""
     from gameagents.config.job import named
     from gameagents.evaluation.live import HumanAgent, play_live
     from gameagents.evaluation.matches import against
     from gameagents.replays import Replay
     from gameagents.replays.video import check_video_path, render_replay
-    from gameagents.storage.agents import open_agent
+    from gameagents.storage.agents import BASELINES, open_agent
 
     registry = Registry(plugins)
     if video is not None:
         check_video_path(video)
     if source != "human":
         agent = open_agent(source, registry, game, bindings)
-    elif game is None:
-        raise InputError("'human' needs a game: give --game ID")
     else:
-        agent = HumanAgent(configure(registry, settings=bindings, game=game))
+        if opponent is not None and opponent not in BASELINES:  # whose game and settings are played
+            own = open_agent(opponent, registry, game, bindings).config
+        elif game is None:
+            raise InputError("'human' needs a game: give --game ID, or a saved agent as --opponent")
+        else:
+            own = configure(registry, settings=bindings, game=game)
+        agent = HumanAgent(own)
         record = record or Path("replays")
     changes = named(seed=secrets.randbelow(2**30) if seed is None else seed)
     config = against(agent.config.changed(changes), opponent)

@@ -7,6 +7,7 @@ import click
 
 from gameagents.cli import options
 from gameagents.cli.doctor import show_findings
+from gameagents.config.job import configure
 from gameagents.registry import Registry
 
 
@@ -37,9 +38,14 @@ def new(name: str, folder: Path | None) -> None:
 @options.plugin
 @options.as_json
 def check(game: str, bindings: tuple[str, ...], plugins: tuple[str, ...], as_json: bool) -> None:
-    """Look for the faults in GAME that would spoil training silently."""
+    """Show how GAME is read, and look for the faults that would spoil training silently."""
     from gameagents.testing import examine_game
+    from gameagents.training.inferred import describe_new_agent
 
     with options.stdout_reserved():
         findings = examine_game(game, settings=bindings, plugins=plugins)
+        if all(finding.status != "problem" for finding in findings):
+            findings = (
+                describe_new_agent(configure(Registry(plugins), settings=bindings, game=game)) + findings
+            )
     show_findings(findings, as_json)

@@ -13,7 +13,7 @@ from gameagents.errors import InputError
 MAX_SCOPES = 1000
 NO_STAGES = Binding("curriculum", "stages", [], "a stage")
 _ENDINGS = (*BUDGETS, "target_return")
-_OF_THE_RUN = {"checkpoint", "record", "cluster", "curriculum"}
+_OF_THE_RUN = {"checkpoint", "record", "evaluation", "cluster", "curriculum"}
 _OF_THE_RUN |= {"run.seed", "run.device", "run.precision", "run.threads"}
 _OF_THE_MODEL = {"run.model", "model", "network", "preprocess", "start"}
 _NOT_OF_A_CLIENT = {"run.learner", "run.learners", "run.score_window", *(f"run.{name}" for name in _ENDINGS)}

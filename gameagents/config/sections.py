@@ -13,6 +13,7 @@ SECTIONS = {
     "env": "gameagents.config.sections:EnvSettings",
     "checkpoint": "gameagents.config.sections:CheckpointSettings",
     "record": "gameagents.config.sections:RecordSettings",
+    "evaluation": "gameagents.config.sections:EvaluationSettings",
     "start": "gameagents.config.sections:StartSettings",
     "network": "gameagents.config.sections:NetworkSettings",
     "opponent": "gameagents.config.sections:OpponentSettings",
@@ -66,6 +67,13 @@ class CheckpointSettings:
 class RecordSettings:
     every_steps: Count | None = None
     episodes: Annotated[int, Range(1, 1000)] = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSettings:
+    every_steps: Count | None = None
+    episodes: Annotated[int, Range(1, 100_000)] = 50
+    opponents: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -182,7 +182,9 @@ class Interface:
         for name, key in self.action.masks.items():
             given = getattr(self.action.heads[name], "given", None)
             mask = observation[key] if given is None else observation[key][rows, actions[given]]
-            legal &= mask[rows, actions[name]] | ~self.in_use(name, actions)
+            are_switches = isinstance(self.action.heads[name], Boolean)
+            allowed = (mask >= actions[name]).all(1) if are_switches else mask[rows, actions[name]]
+            legal &= allowed | ~self.in_use(name, actions)
         return legal
 
     def to_json(self) -> dict[str, Any]:
@@ -306,6 +308,12 @@ class Interface:
             if _choices(declared, leaf) != _choices(list(inferred.values()), leaf):
                 misfit = f"{declared}, which does not fit the space {leaf.space}"
                 raise InputError(f"action_spec declares {misfit}")
+        for name, key in self.action.pointers.items():
+            entry, size = self.observation.get(key), self.action.heads[name].size
+            if not isinstance(entry, specs.Entities) or entry.capacity != size:
+                raise InputError(
+                    f"head {name!r} points at {key!r}, which must be declared as Entities of {size}"
+                )
         shapes = {name: entry.shape for name, entry in self.observation.items()}
         sizes = {leaf.name: np.prod(leaf.space.shape or ()) for leaf in self.observation_leaves}
         for name, shape in (shapes | ({} if self.mask_source else self.mask_shapes)).items():

@@ -57,7 +57,8 @@ class Seating(BatchWrapper):
         members = [np.flatnonzero(np.equal(seats.teams, number)) for number in range(max(seats.teams) + 1)]
         if isinstance(team, int) and team >= len(members):
             listed = (
-                f"{n} ({', '.join(seats.names[seat] for seat in own)})" for n, own in enumerate(members)
+                f"{n} ({', '.join(seats.names[seat] for seat in own.tolist())})"
+                for n, own in enumerate(members)
             )
             raise InputError(f"env.team: there is no team {team}. The teams are {', '.join(listed)}.")
         self._choices = np.arange(len(members)) if team is None else np.array([0 if team == "all" else team])

@@ -227,6 +227,6 @@ def interface_from_json(fields: Mapping[str, Any]) -> Interface:
     seat = Interface.from_json(fields)
     if (stored := fields.get("seats")) is None:
         return seat
-    state = {"state_space": stored["state_space"] and space_from_json(stored["state_space"])}
-    both = {"observation_space": seat.observation_space, "action_space": seat.action_space}
+    state: dict[str, Any] = {"state_space": stored["state_space"] and space_from_json(stored["state_space"])}
+    both: dict[str, Any] = {"observation_space": seat.observation_space, "action_space": seat.action_space}
     return SeatedInterface(seat, Seats(**both, **stored | state))

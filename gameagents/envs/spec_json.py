@@ -8,10 +8,18 @@ import numpy as np
 
 from gameagents import specs
 
+# Readers of the first formats know nothing of these fields.
+_WRITTEN_ONLY_IF_SET: dict[Any, tuple[str, ...]] = {
+    specs.Categorical: ("over",),
+    specs.Boolean: ("mask", "over"),
+}
+
 
 def spec_to_json(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {"kind": type(value).__name__, **{k: spec_to_json(v) for k, v in vars(value).items()}}
+        optional = _WRITTEN_ONLY_IF_SET.get(type(value), ())
+        fields = {key: item for key, item in vars(value).items() if item is not None or key not in optional}
+        return {"kind": type(value).__name__, **{key: spec_to_json(item) for key, item in fields.items()}}
     if isinstance(value, Mapping):
         return {"items": [[key, spec_to_json(item)] for key, item in value.items()]}
     if isinstance(value, tuple | list):

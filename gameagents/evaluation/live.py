@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,14 @@ from gameagents.agents import Agent, Player
 from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.components import Keyboard, resolve
 from gameagents.config.resolution import Config
+from gameagents.envs.batch import take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
 from gameagents.envs.seats import ACTING, merged
 from gameagents.errors import InputError
 from gameagents.evaluation import terminal
 from gameagents.evaluation.matches import episode_seeds, open_match
+from gameagents.evaluation.typed_moves import can_be_typed, observation_text, typed_action
 
 
 class _Stop(Exception):
@@ -29,23 +32,51 @@ def _keyboard(config: Config) -> Keyboard | None:
 
 class HumanAgent(Agent):
     def __init__(self, config: Config) -> None:
-        if (keyboard := _keyboard(config)) is None:
-            playable = ", ".join(name for name, game in config.registry.games.items() if game.keyboard)
-            raise InputError(f"{config.game.name} has no keys for a person. These games have: {playable}.")
         super().__init__(read_interface(config), config)
-        self.name, self.keyboard, self.score = "human", keyboard, 0.0
+        self.name, self.keyboard, self.score = "human", _keyboard(config), 0.0
+        if self.keyboard is None and not can_be_typed(self.interface):
+            playable = ", ".join(name for name, game in config.registry.games.items() if game.keyboard)
+            raise InputError(
+                f"{config.game.name} has no keys for a person, and cannot be played by typing moves. "
+                f"These games have keys: {playable}."
+            )
 
     def player(self, games: int, greedy: bool = False) -> Player:
-        return _Person(self)
+        return _Typist(self) if self.keyboard is None else _Person(self, self.keyboard)
+
+
+class _Typist(Player):
+    def __init__(self, agent: HumanAgent) -> None:
+        self._agent, self._keys = agent, terminal.Keys()
+
+    def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
+        seats = (take(observation, [row]) for row in range(len(games)))
+        interface = self._agent.interface
+        moves = [typed_action(interface, seen, partial(self._ask, seen)) for seen in seats]
+        return {name: np.concatenate([move[name] for move in moves]) for name in moves[0]}
+
+    def _ask(self, observation: Arrays, question: str) -> str:
+        board, typed = observation_text(self._agent.interface, observation), ""
+        while True:
+            terminal.show(f"Score {self._agent.score:,.7g}\n\n{board}\n{question}\nq quits. > {typed}")
+            key = str(self._keys.next(None))
+            if key == terminal.QUIT:
+                raise _Stop
+            if key in ("\n", "\r") and typed:
+                return typed
+            if key in ("\x7f", "\b"):
+                typed = typed[:-1]
+            elif key == "space" or (len(key) == 1 and key.isprintable()):
+                typed += " " if key == "space" else key
 
 
 class _Person(Player):
-    def __init__(self, agent: HumanAgent) -> None:
-        self._agent, self._keys = agent, terminal.Keys()
+    def __init__(self, agent: HumanAgent, keyboard: Keyboard) -> None:
+        self._agent, self._keyboard, self._keys = agent, keyboard, terminal.Keys()
         self._next_step: float | None = None
 
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        interface, keyboard = self._agent.interface, self._agent.keyboard
+        interface, keyboard = self._agent.interface, self._keyboard
         board = keyboard.show(interface.observations(observation)[0])
         terminal.show(f"Score {self._agent.score:,.7g}\n\n{board}\n{keyboard.instructions} q quits.\n")
         while True:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gameagents.agents import Agent, Player
-from gameagents.agents.base import player_for
 from gameagents.agents.opponents import SELF, opponent_shares, opposing_player
+from gameagents.agents.players import player_for
 from gameagents.components import resolve
 from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config

@@ -141,6 +141,7 @@ class Collector:
             first_state=None if first_state is None else first_state.clone(),
             signals=agent.tensors(signals),
             extra_values=dict(zip(self._value_heads, extra, strict=True)),
+            seats=None,
             **tensors,
         )
 

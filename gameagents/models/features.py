@@ -17,7 +17,8 @@ class Features:
     maps: Mapping[str, Tensor] = field(default_factory=dict)
     """By observation entry, [batch, channel, row, column], at its resolution or a whole fraction of it.
 
-    A point head over that entry is computed from its map.
+    A point head over that entry is computed from its map. For `Entities` it is [batch, entity, channel],
+    and serves the heads that choose among them.
     """
     logits: Mapping[str, Tensor] = field(default_factory=dict)
     """By head, [batch, choices]. They are added to the head's own logits."""

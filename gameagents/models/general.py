@@ -32,6 +32,7 @@ class _Branch(nn.Module):
 
     size: int
     keeps_layout = False
+    manner = "flattened"
 
 
 class _Flat(_Branch):
@@ -49,6 +50,8 @@ class _Flat(_Branch):
 
 
 class _Convolved(_Branch):
+    manner = "convolved"
+
     def __init__(self, entry: Layers | Image, layers: Convolutions) -> None:
         super().__init__()
         self.encoder = EntryEncoder(entry, blank_zero=True)
@@ -69,6 +72,8 @@ class _Convolved(_Branch):
 class _Text(_Branch):
     """Embeds tokens with their places, convolves them, and pools over those that are not padding."""
 
+    manner = "embedded as text"
+
     def __init__(self, entry: Tokens, size: int = 64) -> None:
         super().__init__()
         self.tokens = nn.Embedding(entry.vocabulary, size, padding_idx=0)
@@ -83,14 +88,18 @@ class _Text(_Branch):
 
 
 class _Set(_Branch):
+    manner = "pooled over its entities"
+
     def __init__(self, entry: Entities, size: int = 64) -> None:
         super().__init__()
         self.encoder = EntryEncoder(entry)
         self.dense = dense(self.encoder.size, [size, size])
         self.size = 2 * size
 
-    def forward(self, entities: Tensor) -> Tensor:
-        return _pooled(self.dense(self.encoder(entities).transpose(1, 2)), entities[:, :, :1] != 0)
+    def forward(self, entities: Tensor) -> tuple[Tensor, Tensor]:
+        """The whole set, and each of its entities."""
+        each = self.dense(self.encoder(entities).transpose(1, 2))
+        return _pooled(each, entities[:, :, :1] != 0), each
 
 
 def _pooled(items: Tensor, present: Tensor) -> Tensor:
@@ -117,6 +126,14 @@ class Mixture(nn.Module):
         are_fixed = all(isinstance(each, _Flat) and not list(each.parameters()) for each in branches)
         self.is_dense = bool(hidden) and are_fixed
 
+    def describe(self) -> str:
+        manners: dict[str, list[str]] = {}
+        for name, branch in zip(self.entries, self.branches, strict=True):
+            manners.setdefault(str(branch.manner), []).append(repr(name))
+        parts = [f"{', '.join(names) if len(manners) > 1 else 'all'} {way}" for way, names in manners.items()]
+        widths = [str(layer.out_features) for layer in self.dense if isinstance(layer, nn.Linear)]
+        return ", ".join(parts + [f"then dense layers of {' and '.join(widths)}"] * bool(widths))
+
     def flatten(self, observation: Mapping[str, Tensor]) -> Tensor:
         """The input of the dense layers, where `is_dense` says that nothing is learnt before them."""
         parts = [branch(observation[name]) for name, branch in zip(self.entries, self.branches, strict=True)]
@@ -126,6 +143,8 @@ class Mixture(nn.Module):
         parts, maps = [], {}
         for name, branch in zip(self.entries, self.branches, strict=True):
             part = branch(observation[name])
+            if isinstance(branch, _Set):
+                part, maps[name] = part
             parts.append(flatten_map(part) if part.ndim == 4 else part)
             if branch.keeps_layout:
                 maps[name] = part

@@ -1,6 +1,7 @@
 """From a trunk's features to the parameters of each head, and to the value."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -28,6 +29,11 @@ def build_head(
     `widened` says that the vector holds more than the trunk gave, such as a memory, which the maps lack.
     """
     head, size = spec.heads[name], sample.vector.shape[1]
+    given = getattr(head, "given", None)
+    # A place in a set means nothing. The entity that was chosen reaches later heads through their vector.
+    choices = None if given is None or spec.pointers.get(given) in sample.maps else spec.heads[given].size
+    if (over := spec.pointers.get(name)) in sample.maps:
+        return _EntityHead(str(over), sample, choices, isinstance(head, Boolean))
     if isinstance(head, Boolean):
         return _BooleanHead(size, head)
     if isinstance(head, Real):
@@ -35,10 +41,9 @@ def build_head(
         if settings.bounded_actions == "beta" and bounded:
             return _BetaHead(size, head)
         return _GaussianHead(size, head, settings.initial_std)
-    choices = None if head.given is None else spec.heads[head.given].size
     if not isinstance(head, Point):
         return _ChoiceHead(size, head.size, choices)
-    if head.over is None or head.over not in sample.maps:
+    if head.over is None or head.over not in sample.maps or sample.maps[head.over].ndim != 4:
         return _RowColumnHead(size, head, choices)
     return _MapHead(sample.maps[head.over].shape[1:], head, size if widened else None, choices)
 
@@ -71,18 +76,30 @@ def shortlisted_logits(head: Any, vector: Tensor, columns: Tensor) -> Tensor:
 class ChoiceEmbeddings(nn.Module):
     """For an autoregressive policy: its first context, and what each choice adds to that."""
 
-    def __init__(self, spec: ActionSpec, size: int) -> None:
+    def __init__(self, spec: ActionSpec, sample: Features) -> None:
         super().__init__()
-        names = list(spec.heads)
+        names, size = list(spec.heads), sample.vector.shape[1]
         # A head must be seen if some function uses it together with a later one.
         signatures = [{spec.function_head, *each.arguments} for each in spec.functions] or [set(names)]
         seen = {name for used in signatures for name in [each for each in names if each in used][:-1]}
-        self._names = [name for name in names if name in seen]
+        self.names = [name for name in names if name in seen]
+        self._sets = {name: over for name, over in spec.pointers.items() if over in sample.maps}
         self.mix = initialized(nn.Linear(size, size), 0.5) if seen else None
-        self.layers = nn.ModuleList(_choice_embedding(spec.heads[name], size) for name in self._names)
+        self.layers = nn.ModuleList(
+            initialized(nn.Linear(sample.maps[self._sets[name]].shape[2], size, bias=False), 1.0)
+            if name in self._sets
+            else _choice_embedding(spec.heads[name], size)
+            for name in self.names
+        )
 
-    def by_head(self) -> dict[str, nn.Module]:
-        return dict(zip(self._names, self.layers, strict=True))
+    def forward(self, name: str, choices: Tensor, maps: Mapping[str, Tensor]) -> Tensor:
+        """Chosen entities are known by their features, and not by their places."""
+        if name in self._sets:
+            entities = maps[self._sets[name]].float()
+            if choices.ndim == 1:
+                choices = choices[:, None] == torch.arange(entities.shape[1], device=choices.device)
+            choices = (entities * choices[:, :, None]).sum(1)
+        return self.layers[self.names.index(name)](choices)
 
 
 def _choice_embedding(head: Head, size: int) -> nn.Module:
@@ -101,9 +118,32 @@ class _ChoiceHead(nn.Module):
         self.out = initialized(nn.Linear(size, outputs), _POLICY_GAIN)
 
     def forward(self, features: Features, earlier: Tensor | None) -> Tensor:
-        if earlier is None:
+        if earlier is None or not hasattr(self, "mix"):
             return self.out(features.vector)
         return self.out(torch.relu(self.mix(features.vector) + self.earlier(earlier)))
+
+
+class _EntityHead(nn.Module):
+    """Scores every entity of a set with the same layers, so their order does not matter."""
+
+    def __init__(self, over: str, sample: Features, earlier_choices: int | None, are_switches: bool) -> None:
+        super().__init__()
+        self._over, self._are_switches, channels = over, are_switches, sample.maps[over].shape[2]
+        self.mix = initialized(nn.Linear(channels, channels))
+        self.context = initialized(nn.Linear(sample.vector.shape[1], 2 * channels), 0.5)
+        self.earlier = nn.Embedding(earlier_choices, 2 * channels) if earlier_choices else None
+        self.out = initialized(nn.Linear(channels, 1), _POLICY_GAIN)
+
+    def forward(self, features: Features, earlier: Tensor | None) -> Tensor | Distribution:
+        context = self.context(features.vector)
+        if self.earlier is not None:
+            context = context + self.earlier(earlier)
+        # The gain lets the context ask for entities that match something, which a shift alone learns slowly.
+        gain, shift = context[:, None].chunk(2, 2)
+        logits = self.out(torch.relu(self.mix(features.maps[self._over].float()) * (1 + gain) + shift))[
+            ..., 0
+        ]
+        return Bernoulli(logits) if self._are_switches else logits
 
 
 class _RowColumnHead(_ChoiceHead):

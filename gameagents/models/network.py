@@ -103,7 +103,7 @@ class Network(nn.Module):
         """Whether the trunk leaves all the heads' outputs to the network's own last layers."""
         self.feature_size: int = size
         self.value_head = ValueHead(size)
-        self.choices = ChoiceEmbeddings(spec, size) if sees_choices else None
+        self.choices = ChoiceEmbeddings(spec, sample) if sees_choices else None
 
     def pack(self, inputs: Tensors) -> Tensors:
         """The same inputs, with some in a compact form if the trunk has one. `forward` takes either."""
@@ -176,13 +176,17 @@ class _Heads(Heads):
     def __init__(
         self, spec: ActionSpec, heads: dict[str, nn.Module], choices: ChoiceEmbeddings, features: Features
     ) -> None:
-        self._heads, self._mix, self._features = heads, choices.mix, features
-        self.vector, self.by_function, self.embeddings = features.vector, features.pointers, choices.by_head()
+        self._heads, self._mix = heads, choices.mix
+        self._choices, self._features = choices, features
+        self.vector, self.by_function, self.seen = features.vector, features.pointers, choices.names
         self.shortlisted = [n for n in spec.masks if can_shortlist(heads[n]) and n not in features.logits]
 
     def first_context(self) -> Tensor:
         assert self._mix is not None
         return self._mix(self.vector)
+
+    def embedded(self, name: str, choices: Tensor, rows: Tensor | None) -> Tensor:
+        return self._choices(name, choices, _OnRows(self._features.maps, rows))
 
     def output(self, name: str, query: Query) -> Tensor | Distribution:
         whole, rows = self._features, query.rows

@@ -1,14 +1,14 @@
 """A policy whose heads see the choices before them, and are computed only for the samples that use them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gameagents.policy.distributions import Distribution, Shortlist, allowed_anywhere
-from gameagents.policy.policy import Policy, Tensors, on_rows
+from gameagents.policy.policy import Policy, Tensors, masked_switches, on_rows
 from gameagents.specs import ActionSpec
 
 
@@ -32,11 +32,15 @@ class Heads(ABC):
     """The heads that are given the function. They are always computed on all rows."""
     shortlisted: Container[str]
     """The heads that can give the logits of some columns alone."""
-    embeddings: Mapping[str, Callable[[Tensor], Tensor]]
-    """In order, for each head that a later one must see: from its choices to [row, size]."""
+    seen: Container[str]
+    """The heads that a later one must see."""
 
     @abstractmethod
     def first_context(self) -> Tensor: ...
+
+    @abstractmethod
+    def embedded(self, name: str, choices: Tensor, rows: Tensor | None) -> Tensor:
+        """[row, size], for the choices of a head in `seen`."""
 
     @abstractmethod
     def output(self, name: str, query: Query) -> Tensor | Distribution: ...
@@ -58,13 +62,13 @@ class AutoregressivePolicy(Policy):
         seen: list[str] = []
         for name in spec.heads:
             self._seen[name] = seen
-            seen = [*seen, name] if name in heads.embeddings else seen
+            seen = [*seen, name] if name in heads.seen else seen
 
     def output(
         self, name: str, actions: Tensors, rows: Tensor | None = None
     ) -> tuple[Tensor | Distribution, Tensor | None]:
         query = self._query(name, actions, rows)
-        return self._heads.output(name, query), self._mask(name, query.given, rows)
+        return masked_switches(self._heads.output(name, query), self._mask(name, query.given, rows))
 
     def _distribution(self, name: str, actions: Tensors, rows: Tensor | None) -> Distribution:
         if not (self._is_sparse and name in self._heads.shortlisted):
@@ -95,7 +99,7 @@ class AutoregressivePolicy(Policy):
             context, rows = self._context(earlier, actions), self._rows(name, actions)
             if rows is not None and not rows.numel():
                 return context
-            embedded = self._heads.embeddings[name](self._chosen(name, actions, rows))
+            embedded = self._heads.embedded(name, self._chosen(name, actions, rows), rows)
             if rows is not None:
                 return context.index_add(0, rows, embedded)
             in_use = self.in_use(name, actions)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gameagents.errors import RunError
-from gameagents.policy.distributions import Categorical, Distribution
+from gameagents.policy.distributions import MASKED_LOGIT, Bernoulli, Categorical, Distribution
 from gameagents.specs import ActionSpec, Boolean, Real
 
 Tensors = dict[str, Tensor]
@@ -65,7 +65,7 @@ class Policy:
     ) -> tuple[Tensor | Distribution, Tensor | None]:
         """What the network gives for a head, and its mask, after the earlier choices in `actions`."""
         given = self._given(name, actions, rows)
-        return self._outputs[name](given), self._mask(name, given, rows)
+        return masked_switches(self._outputs[name](given), self._mask(name, given, rows))
 
     def in_use(self, name: str, actions: Tensors) -> Tensor | None:
         """For each row, whether the head counts; None if it always does."""
@@ -191,6 +191,15 @@ class Policy:
         if known is None or wants_gradient > known[1] or not all(map(operator.is_, known[0], sources)):
             known = self._cache[key] = sources, wants_gradient, compute()
         return known[2]
+
+
+def masked_switches(
+    output: Tensor | Distribution, mask: Tensor | None
+) -> tuple[Tensor | Distribution, Tensor | None]:
+    """A mask of switches goes into their logits. Any other output and mask stay as they are."""
+    if mask is None or not isinstance(output, Bernoulli):
+        return output, mask
+    return Bernoulli(torch.where(mask, output.logits, MASKED_LOGIT)), None
 
 
 def on_rows(tensor: Tensor, rows: Tensor | None) -> Tensor:

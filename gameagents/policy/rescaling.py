@@ -30,13 +30,13 @@ class Rescale(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Categories(Step):
-    """Reads every layer as codes from 0 to below `count`. Any other value counts as the nearest code."""
+    """Reads layers or numbers as codes from 0 to below `count`. Other values count as the nearest code."""
 
     count: Annotated[int, Range(2, 256)]
 
     def build(self, entry: Entry) -> Transform:
-        if not isinstance(entry, Layers):
-            raise InputError("@categories() needs layers")
+        if not isinstance(entry, Layers | Vector):
+            raise InputError("@categories() needs layers or a vector")
         return _Categorizer(entry, self.count)
 
 
@@ -52,9 +52,10 @@ class _Rescaler(Transform):
 
 
 class _Categorizer(Transform):
-    def __init__(self, entry: Layers, count: int) -> None:
+    def __init__(self, entry: Layers | Vector, count: int) -> None:
         super().__init__()
-        features = (Feature(feature.name, count, categorical=True) for feature in entry.features)
+        names = [feature.name for feature in entry.features] or map(str, range(entry.shape[0]))
+        features = (Feature(name, count, categorical=True) for name in names)
         self.entry, self._highest = replace(entry, features=tuple(features)), count - 1
 
     def forward(self, layers: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gameagents.agents import Agent
-from gameagents.agents.base import player_for
+from gameagents.agents.players import player_for
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.seats import ACTING, STATE, SeatedInterface
 from gameagents.errors import InputError, RunError

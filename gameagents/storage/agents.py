@@ -15,6 +15,7 @@ from gameagents.config.bindings import Binding, from_mapping
 from gameagents.config.job import Settings, configure, named, read_settings
 from gameagents.config.resolution import Config
 from gameagents.config.sections import SECTIONS
+from gameagents.envs.given import FAMILY, GameSource, game_id
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError, blamed_on, unknown_name
@@ -31,15 +32,16 @@ _PLUGIN_HINT = "If it comes from a plugin, install that or give --plugin FILE.py
 def load(
     source: str | os.PathLike[str],
     *,
-    game: str | None = None,
+    game: GameSource | None = None,
     settings: Settings | None = None,
     plugins: Iterable[PluginSource] = (),
 ) -> Agent:
     """Open a run folder's latest checkpoint, one checkpoint, "zoo/NAME", or "random" or "scripted".
 
-    The last two need a `game`.
+    The last two need a `game`, which is an id, an environment or a function that makes one.
     """
-    return open_agent(source, Registry(plugins), game, settings)
+    registry = Registry(plugins)
+    return open_agent(source, registry, game_id(game, registry), settings)
 
 
 def open_agent(
@@ -107,6 +109,8 @@ def _without_absent_game(values: dict, path: Path, registry: Registry) -> dict:
             return values
     except InputError as error:
         complaint = f"{path}: {error} {_PLUGIN_HINT}"
+        if run["game"].startswith(FAMILY):
+            complaint = f"{path} was trained on an environment that a program gave. Give it again, as game=."
 
         def refuse() -> None:
             raise InputError(complaint)

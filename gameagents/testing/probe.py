@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 import torch
 
-from gameagents.agents.base import player_for
 from gameagents.agents.baselines import RandomAgent
+from gameagents.agents.players import player_for
 from gameagents.config.resolution import Config
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import env_maker, read_whole_interface

@@ -1,4 +1,4 @@
-"""Replaces large or infinite bounds that say little of the data with what a short random game shows."""
+"""Settles what a run leaves to its game: the scales of loosely bounded data, and the chain of heads."""
 
 import contextlib
 import logging
@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from gameagents.agents.base import player_for
 from gameagents.agents.baselines import RandomAgent
+from gameagents.agents.players import player_for
 from gameagents.config.resolution import Config
 from gameagents.config.schema import PART_KEY
 from gameagents.config.scoping import scoped_configs
@@ -18,7 +18,7 @@ from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.seats import acting_rows
 from gameagents.envs.stepper import Stepper
-from gameagents.errors import RunError
+from gameagents.errors import RunError, blamed_on
 from gameagents.seeds import derive_seed
 from gameagents.specs import Layers, Vector
 from gameagents.storage.agents import find_agent
@@ -28,6 +28,7 @@ _LARGE_BOUND = 100
 _SLACK = 10  # A bound stands unless it is so many times what the data needs.
 _HEADROOM = 2  # for the values that only a good player meets
 _STEPS = 512
+_MAX_CHAINED_HEADS = 16  # as each is computed after the one before it
 _PARTS = ("rescale", "categories")
 _log = logging.getLogger(__name__)
 
@@ -39,9 +40,8 @@ def calibrate(config: Config, interface: Interface) -> None:
     doubted = [name for name in doubtful if name not in settings["entries"]]
     if not doubted or not settings["calibrate"]:
         return
-    starts = [path for own in [config, *scoped_configs(config)] if (path := own.section("start").agent)]
-    if starts:  # whose weights were trained on their own scaling
-        saved = read_checkpoint(find_agent(starts[0], config.registry)).config.get("preprocess", {})
+    if (start := _starting_config(config)) is not None:  # whose weights were trained on their own scaling
+        saved = start.get("preprocess", {})
         firsts = {name: steps[0] for name, steps in saved.get("entries", {}).items() if steps}
         found = {name: step for name, step in firsts.items() if name in doubted and step[PART_KEY] in _PARTS}
     else:
@@ -55,6 +55,27 @@ def calibrate(config: Config, interface: Interface) -> None:
         )
         usual = settings["vectors"] if isinstance(interface.observation[name], Vector) else []
         config.pin("preprocess", entries=settings["entries"] | {name: [step, *usual]})
+
+
+def choose_autoregression(config: Config, interface: Interface) -> None:
+    """With `auto`, masked actions of several heads let later heads see the earlier choices.
+
+    The choice is stored with the run, so that saved agents keep the networks that they were trained with.
+    """
+    spec, (first, *later) = interface.action, interface.action.heads
+    is_open = config.model.name == "auto" and config.section("network").autoregressive is None
+    # A head that is `given` the first sees it already, unless that is a place in a set.
+    is_told = len(later) == 1 and getattr(spec.heads[later[0]], "given", None) and first not in spec.pointers
+    if is_open and spec.masks and 0 < len(later) < _MAX_CHAINED_HEADS and not is_told:
+        saved = _starting_config(config)
+        config.pin("network", autoregressive=saved is None or saved.get("network", {}).get("autoregressive"))
+
+
+def _starting_config(config: Config) -> dict[str, Any] | None:
+    """That of the saved agent whose weights the run starts from."""
+    starts = [path for own in [config, *scoped_configs(config)] if (path := own.section("start").agent)]
+    with blamed_on("start.agent"):
+        return read_checkpoint(find_agent(starts[0], config.registry)).config if starts else None
 
 
 def _with_doubtful_bounds(interface: Interface, vector_steps: list[dict[str, Any]]) -> list[str]:

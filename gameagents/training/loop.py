@@ -16,9 +16,15 @@ from gameagents.storage.metrics_log import MetricsLog
 from gameagents.storage.run_folder import RunFolder
 from gameagents.training.session import Session
 from gameagents.training.status import Callback, Status
+from gameagents.training.validation import SCORE, validate
 
 _LOG_SECONDS = 2.0
 _LOG_SHARE = 0.01  # of the budget, so that a short run still draws a curve
+
+
+def _has_passed(period: int | None, before: int, steps: int) -> bool:
+    """Whether a multiple of `period` lies after `before`, and up to `steps`."""
+    return period is not None and steps // period > before // period
 
 
 class Loop:
@@ -29,6 +35,7 @@ class Loop:
         self._callbacks = callbacks
         self._saving = session.config.section("checkpoint")
         self._recording = session.config.section("record")
+        self._validating_every = session.config.section("evaluation").every_steps
         self._compiling = CompileWatch()
         self._saved = self._logged = self._tally.status({})
         self._unlogged: dict[str, list[float]] = defaultdict(list)
@@ -63,22 +70,31 @@ class Loop:
             advance = self._session.advance()
             before, clock = clock, self._compiling.clock()
             self._session.count(advance, clock - before)
-            status = self._tally.status(advance.metrics)
+            status = self._tally.status(advance.metrics, self._session.agent)
             for name, value in advance.metrics.items():
                 self._unlogged[name].append(value)
             wishes = [callback(status) for callback in self._callbacks]
             wish = "learner" if advance.finished else "callback" if any(wishes) else None
             reason = self._session.stop_reason() or wish
-            every = self._recording.every_steps
-            if every is not None and status.steps // every > (status.steps - advance.steps) // every:
+            if _has_passed(self._recording.every_steps, status.steps - advance.steps, status.steps):
                 folder, episodes = self._folder.replay_folder, self._recording.episodes
                 self._session.record(folder, episodes, lambda: signals.received is not None)
-            save = self._is_time_to_save(status) or self._session.ended_stage is not None
+            score, every = None, self._validating_every
+            if every and (reason or _has_passed(every, status.steps - advance.steps, status.steps)):
+                score, clock = self._validate(), self._compiling.clock()  # which is not training time
+            self._session.reclaim_agent()
+            save = self._is_time_to_save(status) or self._session.ended_stage is not None or score is not None
             if save or self._is_time_to_log(status):
                 self._write_metrics(status)
             if save:
-                self._save()
+                self._save(score)
         return reason or "interrupted"
+
+    def _validate(self) -> float:
+        session = self._session
+        metrics = validate(session.agent, session.config, session.device.type, self._tally.steps)
+        self._unlogged.update({name: [value] for name, value in metrics.items()})
+        return metrics[SCORE]
 
     def _has_unsaved_work(self) -> bool:
         # Pre-training takes time but no steps.
@@ -89,8 +105,8 @@ class Loop:
         return share >= _LOG_SHARE or status.seconds - self._logged.seconds >= _LOG_SECONDS
 
     def _is_time_to_save(self, status: Status) -> bool:
-        steps, seconds = self._saving.every_steps, self._saving.every_seconds
-        if steps is not None and status.steps // steps > self._saved.steps // steps:
+        seconds = self._saving.every_seconds
+        if _has_passed(self._saving.every_steps, self._saved.steps, status.steps):
             return True
         return seconds is not None and status.seconds - self._saved.seconds >= seconds
 
@@ -104,8 +120,9 @@ class Loop:
         self._logged = status
         self._unlogged.clear()
 
-    def _save(self, with_games: bool = True) -> None:
-        session, folder, score = self._session, self._folder, self._tally.mean_return
+    def _save(self, validation_score: float | None = None, with_games: bool = True) -> None:
+        session, folder = self._session, self._folder
+        score = validation_score if self._validating_every else self._tally.mean_return
         with write_errors(folder.checkpoint_folder):
             folder.checkpoint_folder.mkdir(exist_ok=True)
             best = -math.inf if session.best_return is None else session.best_return

@@ -23,13 +23,15 @@ from gameagents.config.scoping import (
     stage_configs,
     without_last_budget,
 )
-from gameagents.errors import InputError, Interrupted, RunError, command_line
+from gameagents.envs.given import GameSource, game_id
+from gameagents.errors import InputError, Interrupted, RunError, command_line, notes, printable
 from gameagents.files import write_atomically
 from gameagents.processes.interrupts import DeferredSignals
 from gameagents.registry import PluginSource, Registry
 from gameagents.storage.agents import stored_config
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
 from gameagents.storage.run_folder import RunFolder
+from gameagents.training.inferred import describe_agent
 from gameagents.training.loop import Loop
 from gameagents.training.progress import ProgressDisplay, printing_notes
 from gameagents.training.session import Session, open_session
@@ -62,7 +64,7 @@ class Run:
 
 
 def train(
-    game: str | None = None,
+    game: GameSource | None = None,
     *,
     model: str | None = None,
     learner: str | None = None,
@@ -81,11 +83,13 @@ def train(
 ) -> Run:
     """Train a new agent in the folder `out`, by default a new one under runs/.
 
+    `game` is an id, a Gymnasium environment, of which copies are played, or a function that makes one.
     The named arguments override `settings`, which override the `gin` files. Where no file chooses the
     game, its shipped settings apply first. Ctrl-C saves, then raises `KeyboardInterrupt`.
     """
-    flags: Any = {"game": game, "model": model, "learner": learner, "steps": steps, "minutes": minutes}
     registry = Registry(plugins)
+    flags: Any = {"model": model, "learner": learner, "steps": steps, "minutes": minutes}
+    flags["game"] = game_id(game, registry)
     bindings = layer(registry, gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
     config = Config([*bindings, *_cluster_flag(cluster)], registry)
     if not callbacks and not any(map(has_an_end, [config, *stage_configs(config)[-1:]])):
@@ -107,7 +111,7 @@ def resume(
     minutes: float | None = None,
     device: str | None = None,
     cluster: str | None = None,
-    game: str | Sequence[str] | None = None,
+    game: GameSource | Sequence[str] | None = None,
     plugins: Iterable[PluginSource] = (),
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
@@ -115,14 +119,17 @@ def resume(
     """Go on from a run's latest checkpoint: up to `steps` in all, or for `minutes` more.
 
     `game` can only repeat ids of the run's own games, for those that a stored file may not choose. A
-    remote game may have a new address. No stored file chooses a `cluster` either.
+    remote game may have a new address. No stored file chooses a `cluster` either. A run that was given
+    an environment needs it again.
     """
     folder = RunFolder(Path(path))
     folder.read_record()
     with folder.locked():
         record = folder.read_record()
-        given = [game] if isinstance(game, str) else list(game or ())
-        config = _config_to_resume(folder, record, Registry(plugins), given, named(device=device))
+        registry = Registry(plugins)
+        games = game if isinstance(game, Sequence) and not isinstance(game, str) else [game]
+        given = [name for each in games if (name := game_id(each, registry))]
+        config = _config_to_resume(folder, record, registry, given, named(device=device))
         latest = next(reversed(folder.checkpoints()), None)
         folder.read_metrics()  # so that a damaged file is refused before anything is written
         if latest is None:
@@ -216,6 +223,11 @@ def _carry_out(
             title = f"Training {method_of(config)} on {labelled(config.game.name, backend)}, {place}"
             describe_stage = None if session.stages is None else session.stages.describe
             shown = ProgressDisplay(title, tally.status({}), describe_stage)
+            for finding in [] if "resumed" in record else describe_agent(session.agent):
+                lead = "  " if finding.status == "ok" else "Warning: "
+                notes.info(
+                    printable(f"{lead}{finding.subject}: {finding.detail}. {finding.remedy or ''}".rstrip())
+                )
             callbacks = [*callbacks, display.enter_context(shown)]
         try:
             reason = Loop(session, folder, callbacks).run(signals)

@@ -31,12 +31,13 @@ from gameagents.processes.hosts import open_hosts
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load_weights
 from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error
-from gameagents.training.calibration import calibrate
+from gameagents.training.calibration import calibrate, choose_autoregression
 from gameagents.training.data_parallel import start_trainer
 from gameagents.training.stage_runner import StageRunner
 from gameagents.training.starting import start_from_saved_agent
 from gameagents.training.status import Tally
 from gameagents.training.trainer import Trainer
+from gameagents.training.validation import check_opponents
 
 _log = logging.getLogger(__name__)
 
@@ -61,7 +62,9 @@ class Session:
             resources.enter_context(torch_settings(seed, self.device, self.threads))
             if not resuming:
                 calibrate(config, interface)
+                choose_autoregression(config, interface)
             self.agent = build_agent(interface, config)
+            check_opponents(self.agent, config, self.device.type)
             self.agent.to(self.device, self.precision)
             resources.callback(self.agent.to, self.device)
             if address is not None and not _has_work_for_hosts(config) and resuming:
@@ -81,7 +84,8 @@ class Session:
         if self.ended_stage is not None:
             # Scores on one stage's game say nothing of the next.
             self.tally.forget_scores()
-            self.best_return = None
+            if self.config.section("evaluation").every_steps is None:
+                self.best_return = None
         return self.trainer.advance(self.tally.progress, self.tally.steps)
 
     def count(self, advance: Advance, seconds: float) -> None:
@@ -120,7 +124,11 @@ class Session:
             except EndlessEpisode as error:
                 _log.warning(f"A recording was stopped, as {error}")
                 recorder.stop(range(match.batch.size))
-        self.agent.to(self.device, self.precision)
+
+    def reclaim_agent(self) -> None:
+        """Scoring leaves an agent in single precision, and by default on the CPU."""
+        if (self.device.type, self.precision) != ("cpu", "fp32"):
+            self.agent.to(self.device, self.precision)
 
     def checkpoint(self, with_state: bool = True, with_games: bool = True) -> Checkpoint:
         weights = self.agent.weights()

@@ -2,10 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from gameagents.agents.base import Agent
 from gameagents.config.sections import RunSettings
 from gameagents.learners.base import Advance
 
@@ -23,6 +24,8 @@ class Status:
     completion: float | None
     """The share used of whichever budget will end the run first, if it has one."""
     metrics: Mapping[str, float]
+    agent: Agent | None = field(default=None, repr=False, compare=False)
+    """The one in training, and not a copy. A callback is always given it."""
 
 
 Callback = Callable[[Status], bool | None]
@@ -60,12 +63,12 @@ class Tally:
         """What schedules follow. Steps come first and time last, as only time differs between runs."""
         return min(1.0, next(iter(self._shares().values()), 0.0))
 
-    def status(self, metrics: Mapping[str, float]) -> Status:
+    def status(self, metrics: Mapping[str, float], agent: Agent | None = None) -> Status:
         shares = self._shares().values()
         completion = min(1.0, max(shares)) if shares else None
         mean_length = fmean(self._lengths) if self._lengths else None
         counts = self.steps, self.episodes, self.seconds
-        return Status(*counts, self.mean_return, mean_length, completion, metrics)
+        return Status(*counts, self.mean_return, mean_length, completion, metrics, agent)
 
     def stop_reason(self, by_score: bool = True) -> str | None:
         target = self._settings.target_return if by_score else None

@@ -42,8 +42,8 @@ class Padding:
         if self._has_mask:
             given = observation.get(MASK) if isinstance(observation, Mapping) else None
             given = info.get(MASK, 1) if given is None else given
-            entries[MASK] = np.zeros(self.action_space.n, np.int8)
-            entries[MASK][: self._actions[seat].n] = given
+            entries[MASK] = mask = np.zeros(self.action_space.n, np.int8)
+            mask[: self._actions[seat].n] = given
         return entries
 
     def action(self, seat: int, action: Any) -> Any:

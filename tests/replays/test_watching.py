@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import card_games
 import gameagents
+import manual
 import toy_games
 from gameagents.agents import Agent, Player
+from gameagents.envs.interface import Interface
+from gameagents.evaluation.typed_moves import observation_text
 from gameagents.registry import Registry
 from gameagents.replays import Replay, Steps, find_replays
 from gameagents.replays.video import frames
@@ -120,6 +124,26 @@ def test_a_person_plays_marauders_and_a_step_without_a_key_waits(spawn):
     assert recorded_actions("mine")[1] == [1, 1, 2, 3]
 
 
+def test_a_person_types_moves_against_a_saved_agent_and_wrong_ones_are_asked_again(spawn, train, workdir):
+    manual.write_tutorial_files(workdir)
+    train("breakthrough", {"breakthrough.size": 6}, plugins=["breakthrough.py"], out="run")
+    flags = "--opponent", "run", "--plugin", "breakthrough.py", "--record", "mine"
+    process = spawn("play", "human", *flags, stdin=-1)
+    process.communicate("0,0\nx\n5,45\x7f\n\n0,3\n4 3\r\n")
+    [steps] = Replay(find_replays(["mine"])[0])
+    assert {name: moves.tolist() for name, moves in steps.actions.items()} == {"pawn": [29], "square": [22]}
+
+
+def test_an_observation_is_shown_as_a_table():
+    interface = Interface.of(card_games.BestCard())
+    observation = {"hand": np.zeros((12, 3)), "playable": np.zeros(12)}
+    observation["hand"][1] = 1, 12, 3
+    assert observation_text(interface, interface.encode([observation])).splitlines()[1:] == [
+        "     present  rank  suit",
+        "1 |        1    12     3",
+    ]
+
+
 def test_a_game_without_keys_names_those_that_have_them(cli):
-    result = cli("play", "human", "--game", "gym/CartPole-v1")
+    result = cli("play", "human", "--game", "gym/Pendulum-v1")
     assert result.status == 2 and "2048, marauders" in result.err

@@ -57,9 +57,9 @@ class PerUnit(RawEnv):
         actions = self._check_actions(actions, games)
         orders, scores = np.empty(actions.shape, ORDER_ROW), self.games.scores(games)
         features.give_orders(games, self.games.units, self._seats, actions, orders)
-        before = {name: self.games.units[name][games] for name in ("serial", "health")}
+        serials, healths = (self.games.units[name][games] for name in ("serial", "health"))
         self.games.step(games, orders, self._step_loops)
-        features.sum_damage(games, self.games.units, *before.values(), self._damage)
+        features.sum_damage(games, self.games.units, serials, healths, self._damage)
         self._take_seats(games)
         self._rewards[games] = rewards = self.games.scores(games) - scores
         self._steps[games] += 1

@@ -81,8 +81,8 @@ def play_raw(world: Array, games: Array, orders: Array, loops: int, units: Array
         game = _take_up(world, games, row)
         for order in orders[row]:
             if order.unit != NOBODY:
-                x, y, target = np.float64(order.x), np.float64(order.y), np.int64(order.target)
-                command_unit(game, game.units[order.unit], np.int64(order.ability), target, x, y, False)
+                x, y, unit = np.float64(order.x), np.float64(order.y), game.units[order.unit]
+                command_unit(game, unit, np.int64(order.ability), np.int64(order.target), x, y, False)  # type: ignore[arg-type]
         _run_loops(game, loops)
         _tabulate(game, units[games[row]])
 

@@ -43,7 +43,7 @@ def prefetch_game(world: np.ndarray, index: int, like: Game) -> None:
     """Reading the game's own census would wait for it, so `like` stands in for it."""
     for offset in _PIECES:
         prefetch(world, index, offset)
-    fetched = 0
+    fetched = np.int64(0)
     for actor in range(like.census.actor_count):
         kind = np.int64(like.units[like.census.actors[actor]].kind)
         if not (fetched >> kind) & 1:

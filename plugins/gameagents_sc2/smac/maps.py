@@ -74,7 +74,7 @@ _VALLEY = [[
     (8, 15.5), (8, 13.5), (6.5, 12), (4, 12), (4, 9.5), (2, 7.5),
 ]]  # fmt: skip
 # Low ground, a ramp on each side, and the plateau.
-_PLATEAU = [
+_PLATEAU: Sequence[Sequence[Position]] = [
     [(4.5, 6), (27.5, 6), (30, 8.5), (30, 12), (2, 12), (2, 8.5)],
     [(2, 12), (4.5, 12), (6.5, 14), (6.5, 18), (4.5, 20), (2, 17.5)],
     [(30, 12), (27.5, 12), (25.5, 14), (25.5, 18), (27.5, 20), (30, 17.5)],
@@ -145,7 +145,11 @@ def _two_stalkers_three_zealots(x: float) -> Army:
 
 
 _GATEWAY, _BIO = (ZEALOT, STALKER), (MARAUDER, MARINE, MEDIVAC)
-_OWN_BIO = [(7, MARINE, _WEST), (2, MARAUDER, [(8.17, 16.97), (7.875, 14.875)]), (1, MEDIVAC, (9.31, 15.63))]
+_OWN_BIO: Army = [
+    (7, MARINE, _WEST),
+    (2, MARAUDER, [(8.17, 16.97), (7.875, 14.875)]),
+    (1, MEDIVAC, (9.31, 15.63)),
+]
 _CORNER, _FAR_CORNER = (27.91, 28.24), (4.47, 4.33)
 # They are sent after the colossi, wherever those go.
 assert ZERGLING.weapon is not None
@@ -173,7 +177,8 @@ SMAC_MAPS = {
         _map(
             "1c3s5z",
             180,
-            *([(1, COLOSSUS, centre), *_protoss(centre, 3, 5)] for centre in (_WEST, _EAST)),
+            [(1, COLOSSUS, _WEST), *_protoss(_WEST, 3, 5)],
+            [(1, COLOSSUS, _EAST), *_protoss(_EAST, 3, 5)],
             types=(COLOSSUS, STALKER, ZEALOT),
         ),
         _map("2m_vs_1z", 150, [(2, MARINE, [(13, 12), (19, 12)])], [(1, ZEALOT, (16, 19))], (16, 12), _ARENA),
