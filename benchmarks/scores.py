@@ -21,6 +21,7 @@ ROWS = {
     "pendulum": (["--gin", "configs/gym/pendulum.gin"], -200, math.inf),
     "recall-lstm": ([*RECALL, "--bind", "network.core='lstm'"], 0.95, math.inf),
     "recall-plain": (RECALL, 0.2, 0.45),  # chance is a third
+    "best-card": (["--game", "best_card", "--steps", 20_000, "--seed", 1], 0.98, math.inf),
     "breakthrough": (["--gin", "breakthrough.gin"], 0.9, math.inf),  # 95 wins and 5 losses
     "clone": ([*CLONE, *SIMULATOR], 24, math.inf),
 }
@@ -36,6 +37,8 @@ def prepare(name: str, folder: Path) -> list[object]:
     if name == "breakthrough":
         runpy.run_path(str(TESTS / "manual.py"))["write_tutorial_files"](folder)
         return ["--plugin", "breakthrough.py"]
+    if name == "best-card":
+        return ["--plugin", TESTS / "card_games.py"]
     return ["--plugin", TESTS / "toy_games.py"] if name.startswith("recall") else []
 
 

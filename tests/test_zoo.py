@@ -25,19 +25,21 @@ def keeps_its_score(agent, record, share=0.85):
 
 def test_the_zoo_is_listed_whole_and_is_small(cli):
     listed = {item["name"]: item["description"] for item in cli("list", "--json").json["zoo"]}
-    assert len(listed) == 16 and "simulator" in listed["zoo/DefeatRoaches"]
+    assert len(listed) == 24 and "simulator" in listed["zoo/DefeatRoaches"]
     assert sum(file.stat().st_size for path in ZOO.values() for file in path.parent.iterdir()) < 10e6
 
 
 @pytest.mark.parametrize("name", ZOO)
 def test_an_agent_comes_from_its_shipped_config_and_still_plays_well(workdir, name):
     agent, record = gameagents.load(name), json.loads(ZOO[name].with_name("score.json").read_text())
-    pinned = {"run.device": "cpu"} | ({"sc2.backend": "sim"} if record["backend"] else {})
+    section = agent.config.game.gin_name
+    pinned = {"run.device": "cpu"} | ({f"{section}.backend": "sim"} if record["backend"] else {})
+    pinned |= record.get("settings", {})
     pinned |= {"run.seed": record.get("seed", 0), "run.precision": agent.config.run.precision}
     for gin in (record["config"], ZOO[name].with_name("config.gin")):
         config = configure(Registry(), gin, settings=pinned)
         assert config.launch.settings == agent.config.launch.settings  # with the map's defaults filled in
-        assert config.values | {"sc2": None} == agent.config.values | {"sc2": None}
+        assert config.values | {section: None} == agent.config.values | {section: None}
     sample = gameagents.evaluate(agent, len(record["sample"]["returns"]))
     assert sample.weights_sha256 == record["weights_sha256"]
     assert sum(record["ci95"]) / 2 == pytest.approx(record["mean_return"])

@@ -43,6 +43,7 @@ def command(
     max_steps: int | None,
 ) -> None:
     """Watch AGENT play an episode, in the terminal or a video. Or play yourself, as `human`."""
+    from gameagents.config.bindings import from_mapping
     from gameagents.config.job import named
     from gameagents.evaluation.live import HumanAgent, play_live
     from gameagents.evaluation.matches import against
@@ -58,6 +59,8 @@ def command(
     else:
         if opponent is not None and opponent not in BASELINES:  # whose game and settings are played
             own = open_agent(opponent, registry, game, bindings).config
+            if isinstance(own.env.team, int):  # The agent keeps the team that it has learnt to play.
+                own = own.changed(from_mapping({"env.team": int(own.env.team == 0)}, "--opponent"))
         elif game is None:
             raise InputError("'human' needs a game: give --game ID, or a saved agent as --opponent")
         else:

@@ -11,6 +11,7 @@ from PIL import Image
 import card_games
 import gameagents
 import manual
+import seat_games
 import toy_games
 from gameagents.agents import Agent, Player
 from gameagents.envs.interface import Interface
@@ -132,6 +133,16 @@ def test_a_person_types_moves_against_a_saved_agent_and_wrong_ones_are_asked_aga
     process.communicate("0,0\nx\n5,45\x7f\n\n0,3\n4 3\r\n")
     [steps] = Replay(find_replays(["mine"])[0])
     assert {name: moves.tolist() for name, moves in steps.actions.items()} == {"pawn": [29], "square": [22]}
+
+
+def test_an_opponent_keeps_the_team_that_it_has_learnt(spawn, train):
+    train("contest", {"env.team": 1}, plugins=[seat_games], out="run")
+    process = spawn(
+        "play", "human", "--opponent", "run", "--plugin", seat_games.__file__, "--record", "mine", stdin=-1
+    )
+    process.communicate("0\n1\n2\n0\n")
+    [steps] = Replay(find_replays(["mine"])[0])
+    assert steps.actions["action"].tolist() == [[0, 1], [2, 0]]
 
 
 def test_an_observation_is_shown_as_a_table():
