@@ -1,6 +1,6 @@
 """Trains and scores teams, on SMAC and per unit: python benchmarks/teams.py [--seed N] [GAME ...]
 
-Each agent is written to runs/zoo/GAME-SEED. To ship one, copy that folder to zoo/GAME.
+Each agent is written to runs/zoo/GAME-SEED. To ship one, copy that folder into zoo/smac or zoo/per_unit.
 """
 
 import argparse
@@ -24,8 +24,8 @@ TARGETS = {
     "smac/2s3z": Target(0.9, 5, 1_000_000),
     "smac/5m_vs_6m": Target(0.7, 20, 3_000_000),
     "smac/3s5z": Target(0.7, 20, 2_000_000),
-    "smac/MMM2": Target(0, 20, 12_000_000),
-    "smac/corridor": Target(0, 20, 6_000_000),
+    "smac/MMM2": Target(0, 40, 12_000_000),
+    "smac/corridor": Target(0, 40, 6_000_000),
     "sc2/per_unit/CollectMineralShards": Target(170, 20),
     "sc2/per_unit/DefeatRoaches": Target(200, 20),
     "sc2/per_unit/DefeatZerglingsAndBanelings": Target(300, 20),

@@ -51,7 +51,8 @@ def test_the_figures_equal_a_naive_count(train, cli, toys):
             recorded = {head: int(choices[time]) for head, choices in steps.actions.items()}
             with torch.no_grad():
                 output = agent.forward_step(agent.tensors(steps.rows([time]).observation), {})
-                chances = {head: output.policy.head(head, {}).probs[0].numpy() for head in recorded}
+                played = agent.tensors(steps.rows([time]).actions)
+                chances = {head: output.policy.head(head, played).probs[0].numpy() for head in recorded}
             used = ["function", "point" if recorded["function"] == 1 else "word"]
             agreements.append(all(chances[head].argmax() == recorded[head] for head in used))
             likelihoods.append(sum(np.log(chances[head][recorded[head]]) for head in used))
