@@ -1,17 +1,14 @@
 """Steps a second of smac/<map> and of JaxMARL's SMAX, on one core: python benchmarks/smac_speed.py
 
 Both play 256 games with random legal actions, and compute all observations, masks and the state.
-SMAX needs the `peers` extra. The two take turns, and each keeps its least processor time.
+SMAX needs the `peers` extra. The two take turns, and each keeps its best time.
 """
 
 import os
 import time
 
-import jax
-import jaxmarl
 import numba
 import numpy as np
-from jaxmarl.environments.smax import map_name_to_scenario
 
 from gameagents_sc2.smac.settings import make_vector_env
 from measuring import Table
@@ -48,6 +45,11 @@ def ours(name):
 
 
 def smax(name):
+    # Imported only on one core, as JAX otherwise starts threads that spin on the others, at its own cost.
+    import jax
+    import jaxmarl
+    from jaxmarl.environments.smax import map_name_to_scenario
+
     env = jaxmarl.make("HeuristicEnemySMAX", scenario=map_name_to_scenario(name))
 
     def step(carried, key):
@@ -64,13 +66,13 @@ def smax(name):
 
 
 def seconds(play):
-    start = time.process_time()
+    start = time.perf_counter()
     play()
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def main():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # before JAX starts its threads
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     table = Table("Map", "Ours, steps a second", "SMAX", "Ratio", "Target")
     for name in ("3m", "8m", "2s3z"):
         players = ours(name), smax(name)
