@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,12 +21,6 @@ if TYPE_CHECKING:
     from gameagents.agents.base import Agent
 
 Infos = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
-
-
-class _Seen(NamedTuple):
-    interface: Interface
-    arrays: Arrays
-    games: int
 
 
 class DirectPlay:
@@ -94,7 +88,7 @@ class DirectPlay:
         is_entry = any(leaf.path[:1] == ("acting",) for leaf in self._agent.interface.observation_leaves)
         return isinstance(observation, Mapping) and {"seats", "acting"} <= observation.keys() and not is_entry
 
-    def _read(self, observations: Any, infos: Infos) -> _Seen:
+    def _read(self, observations: Any, infos: Infos) -> tuple[Interface, Arrays, int]:
         interface, game = self._agent.interface, self._agent.game
         space: spaces.Space = interface.observation_space
         if isinstance(observations, list) and not observations:
@@ -114,7 +108,7 @@ class DirectPlay:
             raise InputError(
                 f"game {game!r}: {error}. agent.make_env() gives the game with this agent's settings."
             ) from None
-        return _Seen(interface, arrays, len(observations))
+        return interface, arrays, len(observations)
 
     def _masks(self, interface: Interface, infos: Infos, games: int) -> list[Any]:
         if not interface.mask_is_outside:

@@ -33,6 +33,12 @@ _PARTS = ("rescale", "categories")
 _log = logging.getLogger(__name__)
 
 
+def settle_settings(config: Config, interface: Interface) -> None:
+    """Pin all that a new run leaves to its game."""
+    calibrate(config, interface)
+    _choose_autoregression(config, interface)
+
+
 def calibrate(config: Config, interface: Interface) -> None:
     """Store what is found as the first steps of `preprocess.entries`, so that the agent keeps it."""
     settings = config.values["preprocess"]
@@ -57,7 +63,7 @@ def calibrate(config: Config, interface: Interface) -> None:
         config.pin("preprocess", entries=settings["entries"] | {name: [step, *usual]})
 
 
-def choose_autoregression(config: Config, interface: Interface) -> None:
+def _choose_autoregression(config: Config, interface: Interface) -> None:
     """With `auto`, masked actions of several heads let later heads see the earlier choices.
 
     The choice is stored with the run, so that saved agents keep the networks that they were trained with.

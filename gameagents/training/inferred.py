@@ -17,7 +17,7 @@ from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError
 from gameagents.models.general import Mixture
 from gameagents.specs import Boolean, Entities, Entry, Head, Image, Layers, Point, Real, Tokens, Vector
-from gameagents.training.calibration import calibrate, choose_autoregression
+from gameagents.training.calibration import settle_settings
 
 _NAMES_SHOWN = 4
 _MASK_NAME = re.compile("mask|legal|valid|avail|allowed", re.IGNORECASE)
@@ -28,8 +28,7 @@ def describe_new_agent(config: Config) -> list[Finding]:
     """For the agent with which a run of this config would start."""
     interface = read_interface(config)
     try:
-        calibrate(config, interface)
-        choose_autoregression(config, interface)
+        settle_settings(config, interface)
         return describe_agent(build_agent(interface, config))
     except InputError as error:
         return [Finding("model", "note", str(error))]

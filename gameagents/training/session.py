@@ -31,7 +31,7 @@ from gameagents.processes.hosts import open_hosts
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import load_weights
 from gameagents.storage.checkpoints import Checkpoint, malformed_as_input_error
-from gameagents.training.calibration import calibrate, choose_autoregression
+from gameagents.training.calibration import settle_settings
 from gameagents.training.data_parallel import start_trainer
 from gameagents.training.stage_runner import StageRunner
 from gameagents.training.starting import start_from_saved_agent
@@ -61,8 +61,7 @@ class Session:
             seed = derive_seed(config.run.seed, "torch")
             resources.enter_context(torch_settings(seed, self.device, self.threads))
             if not resuming:
-                calibrate(config, interface)
-                choose_autoregression(config, interface)
+                settle_settings(config, interface)
             self.agent = build_agent(interface, config)
             check_opponents(self.agent, config, self.device.type)
             self.agent.to(self.device, self.precision)
