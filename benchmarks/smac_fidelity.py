@@ -28,10 +28,12 @@ _GRU_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 @torch.no_grad()
-def win_rate(map_name, path):
+def win_rate(map_name, path, enemy_damage=1.0):
     """The networks are a dense layer, a GRU and action values, over the observation, last action and seat."""
     weights = torch.load(path, weights_only=True, map_location="cpu")
     env = make_vector_env(map_name, num_envs=EPISODES, backend="sim")
+    kinds = env.games.world["rules"]["kinds"]
+    kinds["damage"] *= np.where(kinds["passive"], 1, enemy_damage)
     env.reset(seed=0)
     seats, choices = len(env.seats), int(env.seats.action_space.n)
     games, wins = np.arange(EPISODES), 0
@@ -73,6 +75,10 @@ def main():
                 *(f"{mean:.2f}" for mean in means),
                 met=abs(means[0] - means[1]) <= TOLERANCE or len(ours) < 2,
             )
+        # Shows whether a small error in the enemies' strength could explain a large gap.
+        for method in [method for method, rate in ours.items() if rate < real[method] - 0.3]:
+            rate = win_rate(name, files[method], enemy_damage=0.5)
+            table.row(name, f"{method} against enemies of half the damage", "", f"{rate:.2f}", met=True)
     table.finish()
 
 

@@ -173,14 +173,13 @@ def test_marines_shoot_their_own_side_when_told_to_and_the_last_death_ends_the_e
 STALLS = pytest.mark.xfail(reason="a known difference: the fourth stalls behind the first three", strict=True)
 
 
-@pytest.mark.parametrize("least", [3, pytest.param(4, marks=STALLS)])
-def test_zerglings_surround_their_prey(least):
+def test_zerglings_surround_their_prey():
     bench = Bench(
         at(TOUGH_MARINE, (33, 28)), at(ZERGLING, *[(30 - 0.4 * i, 28) for i in range(5)], enemy=True)
     )
     bench.wait(120)
     (marine,) = bench.units(MARINE)
-    assert sum(math.dist((z.x, z.y), (marine.x, marine.y)) < 0.9 for z in bench.units(ZERGLING)) >= least
+    assert sum(math.dist((z.x, z.y), (marine.x, marine.y)) < 0.9 for z in bench.units(ZERGLING)) == 5
 
 
 def test_a_destroyed_structure_frees_its_ground_and_supply():
@@ -189,3 +188,18 @@ def test_a_destroyed_structure_frees_its_ground_and_supply():
     bench.until(lambda: not bench.units(SUPPLY_DEPOT))
     assert bench.player("food_cap") == 0
     assert not bench.game.status.blocked.any()
+
+
+def test_only_the_victim_answers_a_hit_at_once():
+    """Helpers wait for their next scan. If they did not, roaches would beat the real game's scripts."""
+    delays = set()
+    for seed in range(6):
+        bench = Bench(at(MARINE, (24, 28)), at(ROACH, (29.7, 28), (32, 28), enemy=True), seed=seed)
+        started = {}
+        for loop in range(30):
+            bench.wait(1)
+            started = {
+                index: loop for index, roach in enumerate(bench.units(ROACH)) if roach.foe >= 0
+            } | started
+        delays.add(started[1] - started[0])
+    assert len(delays) > 2 and max(delays) < 16

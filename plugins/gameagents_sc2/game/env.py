@@ -68,6 +68,7 @@ class RealGame(gymnasium.Env):
         if self._match is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         call = self._translator.call(self._shown, action)
+        army = self._army()
         was_available = self._shown["action_mask"][int(action["function"])]
         with self._watch():
             (self._timestep,) = self._match.step([call])
@@ -78,7 +79,7 @@ class RealGame(gymnasium.Env):
         outcome = self._outcome() if ended else None
         terminated = outcome is not None
         result = self._action_result() if was_available else error_pb2.NotSupported
-        info = {"action_result": result, "outcome": outcome or 0}
+        info = {"action_result": result, "outcome": outcome or 0, "army_lost": max(army - self._army(), 0)}
         return self._observe(), float(self._timestep.reward), terminated, ended and not terminated, info
 
     def render(self) -> Any:
@@ -113,6 +114,9 @@ class RealGame(gymnasium.Env):
             if match is not None:
                 match.kill()
             raise GameCrashed(f"StarCraft II failed on {self._settings.map_name}: {error}") from error
+
+    def _army(self) -> int:
+        return int(self._timestep.observation["player"][features.Player.army_count])
 
     def _message(self) -> Any:
         return self._timestep.observation["_response_observation"]()

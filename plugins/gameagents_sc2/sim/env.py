@@ -52,6 +52,10 @@ class Simulator(BatchedEnv):
         self._interface = interface
         self._status = self.world["status"]
         self._player = self._status["players"][:, PLAYER]
+        self._army, self._army_lost = (
+            self.world["census"]["forces"][:, PLAYER]["army"],
+            np.zeros(num_envs, int),
+        )
         self._last_loop = min(scenario.loops, interface.max_loops or scenario.loops)
         self._view = make_view(interface.screen, interface.minimap)
         self._functions = pack_functions(interface.functions)
@@ -74,18 +78,20 @@ class Simulator(BatchedEnv):
             calls[name] = actions[name]
         if self._helpers.names:
             self._resolve_helpers(games, calls)
-        scores = self._player["score"][games]
+        scores, army = self._player["score"][games], self._army[games]
 
         def play(rows: slice) -> None:
             kernels.act(self.world, games[rows], PLAYER, self._view, self._callable, calls[rows])
             kernels.advance(self.world, games[rows], self._interface.step_loops)
 
         self._threads.share(play, len(games))
+        self._army_lost[games] = (army - self._army[games]).clip(0)
         rewards, terminated = self._player["score"][games] - scores, self._status["decided"][games]
         return rewards, terminated, ~terminated & (self._status["loop"][games] >= self._last_loop)
 
     def step_info(self, games: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: self._player[name][games] for name in ("action_result", "outcome")}
+        info = {name: self._player[name][games] for name in ("action_result", "outcome")}
+        return info | {"army_lost": self._army_lost[games]}
 
     def observe(self, games: np.ndarray) -> dict[str, np.ndarray]:
         observation = self._fill(games, (*self._layer_codes, *_LISTS))

@@ -13,7 +13,7 @@ _MAX_DODGED = 8
 # Headings are rated by the cosine of their angle to the straight way.
 _WORST_HEADING = -0.9
 # A unit keeps to one side for a while, or it would stall in the notch between two others.
-_SAME_SIDE_BONUS, _SAME_SIDE_LOOPS = 0.3, 8
+_SAME_SIDE_BONUS, _SAME_SIDE_LOOPS = 0.65, 8
 
 
 @inlined

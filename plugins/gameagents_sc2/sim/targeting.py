@@ -93,8 +93,8 @@ def _best_target(game: Game, unit: Unit, within: float, otherwise: int) -> int:
 
 @compiled
 def raise_alarm(game: Game, victim: Unit, attacker: int) -> None:
-    """A victim without a foe turns on the attacker. If it may call again, so does the army near it."""
-    _provoke(game, victim, attacker)
+    """A victim without a foe turns on the attacker. The army near it may do so too, at its next scan."""
+    victim.alert |= _provoke(game, victim, attacker)
     if game.status.loop < victim.next_call:
         return
     victim.next_call = game.status.loop + _HELP_LOOPS
@@ -106,8 +106,10 @@ def raise_alarm(game: Game, victim: Unit, attacker: int) -> None:
 
 
 @inlined
-def _provoke(game: Game, unit: Unit, attacker: int) -> None:
+def _provoke(game: Game, unit: Unit, attacker: int) -> bool:
     kind = game.rules.kinds[unit.kind]
     is_free = unit.order in (IDLE, ATTACK, PATROL) and unit.foe == NOBODY and unit.role <= WORKER
     if is_free and kind.damage > 0 and not kind.passive and can_hit(kind, game.units[attacker]):
-        unit.provoker, unit.alert = attacker, True
+        unit.provoker = attacker
+        return True
+    return False
