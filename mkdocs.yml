@@ -38,10 +38,14 @@ nav:
       - zoo.md
       - games.md
       - several-players.md
+      - search.md
       - plugins.md
       - remote.md
       - curriculum.md
+      - sac.md
+      - constrained.md
       - hippo.md
+      - population.md
       - federated.md
       - cluster.md
       - sweeps.md

@@ -22,7 +22,7 @@ ROWS = {
     "paper": ("configs/sc2/paper.gin", SIMULATOR),
     "shards": ("configs/sc2/CollectMineralShards.gin", SIMULATOR),
     "2048": ("configs/2048.gin", {}),
-    "cartpole": ("configs/gym.gin", {}),
+    "cartpole": ("configs/gym/quick.gin", {}),
 }
 
 

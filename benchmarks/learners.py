@@ -37,7 +37,7 @@ class Cell(NamedTuple):
 
 
 TASKS = {
-    "CartPole": Task("CartPole-v1", "configs/gym.gin", 475),
+    "CartPole": Task("CartPole-v1", "configs/gym/quick.gin", 475),
     "Pendulum": Task("Pendulum-v1", "configs/gym/pendulum.gin", -220),
     "MountainCar": Task("MountainCar-v0", "configs/gym/mountain-car.gin", -120),
     "MoveToBeacon": Task("MoveToBeacon (simulator)", "configs/sc2/units.gin", 24, ("sc2.backend = 'sim'",)),

@@ -8,7 +8,7 @@ from pathlib import Path
 from measuring import Table, chosen, gameagents, score, scratch_folder, with_interval
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
-GYM = ["--gin", "configs/gym.gin"]
+GYM = ["--gin", "configs/gym/quick.gin"]
 RECALL = ["--game", "recall", "--steps", 30_000]
 CLONE = ["--gin", "configs/sc2.gin", "--gin", "configs/learners/bc.gin", "--bind", "bc.replays='demos'"]
 SIMULATOR = ["--bind", "sc2.backend='sim'"]

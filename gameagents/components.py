@@ -129,7 +129,7 @@ class Learner:
     agent: Target = "gameagents.agents.policy_agent:PolicyAgent"
     """`agent(interface, config)` gives the untrained `gameagents.agents.Agent` that it trains and saves."""
     wraps: str | None = None
-    """For a learner that drives another: its own setting that names that one, whose agent it then has."""
+    """For a learner that drives another: its setting that names that one, whose `agent` is its default."""
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ def test_a_recurrent_agent_solves_a_masked_memory_task_and_a_plain_one_cannot(tr
 
 def test_the_tutorial(cli, workdir):
     manual.write_tutorial_files(workdir)
-    check, run, score, _ = manual.commands("tutorial.md")
+    check, run, score, *_ = manual.commands("tutorial.md")
     assert cli(*check).status == 0
     assert cli(*run, "--steps", 15_000).status == 0
     assert cli(*score, "--json").json["wins"] > 80

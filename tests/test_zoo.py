@@ -25,7 +25,7 @@ def keeps_its_score(agent, record, share=0.85):
 
 def test_the_zoo_is_listed_whole_and_is_small(cli):
     listed = {item["name"]: item["description"] for item in cli("list", "--json").json["zoo"]}
-    assert len(listed) == 24 and "simulator" in listed["zoo/DefeatRoaches"]
+    assert len(listed) == 25 and "simulator" in listed["zoo/DefeatRoaches"]
     assert sum(file.stat().st_size for path in ZOO.values() for file in path.parent.iterdir()) < 10e6
 
 

@@ -57,6 +57,11 @@ class Agent(ABC):
         """Move to the device on which it is to run. Only training asks for another precision."""
 
     @property
+    def acting(self) -> "Agent":
+        """The agent that makes its choices. It is another only in one that holds several."""
+        return self
+
+    @property
     def game(self) -> str:
         return self.config.game.name
 

@@ -94,7 +94,7 @@ class HierarchicalAgent(PolicyAgent):
         own = {key: torch.zeros(games, *shape, device=self.device) for key, shape in shapes.items()}
         return super().blank_memory(games) | own
 
-    def _complete(self, inputs: Tensors, memory: Tensors, greedy: bool) -> tuple[Tensors, Tensors]:
+    def complete_inputs(self, inputs: Tensors, memory: Tensors, greedy: bool) -> tuple[Tensors, Tensors]:
         decides = memory["remaining"] == 0
         remaining = torch.where(decides, self._periods(decides, greedy), memory["remaining"])
         inputs |= {DECIDES: decides, REMAINING: remaining}
@@ -136,4 +136,4 @@ class HierarchicalAgent(PolicyAgent):
 
 class HierarchicalPlayer(PolicyPlayer):
     def roles(self) -> Arrays:
-        return {"skill": self._latest.inputs[SKILL].cpu().numpy()}
+        return {"skill": self.latest.inputs[SKILL].cpu().numpy()}

@@ -78,7 +78,7 @@ def export(agent: Agent, out: str | os.PathLike[str]) -> float:
 
     docs/export.md describes its inputs and outputs.
     """
-    path = user_path(out)
+    path, agent = user_path(out), agent.acting
     if not isinstance(agent, PolicyAgent):
         raise InputError(f"{agent.name} is not one neural network, so it cannot be exported")
     if path.suffix.lower() != ".onnx":

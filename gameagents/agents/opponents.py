@@ -32,6 +32,8 @@ def opponent_shares(config: Config) -> dict[str, float]:
 def opposing_player(agents: Mapping[Agent, float], vacancies: Vacancies) -> Player:
     """With several `agents`, one is drawn by its weight for each episode."""
     players = [agent.player(vacancies.games * vacancies.seats) for agent in agents]
+    for player in players:
+        player.take_seats(vacancies.batch, vacancies.seats)
     return players[0] if len(players) == 1 else _Mixture(players, list(agents.values()), vacancies)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gameagents.envs.batch import put, take
+from gameagents.envs.batch import Batch, put, take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.seats import ACTING, SeatedInterface, acting_rows
 
@@ -46,6 +46,9 @@ class Player(ABC):
         """
         return {}
 
+    def take_seats(self, batch: Batch, seats: int) -> None:  # noqa: B027 - most players only observe
+        """For a player that searches: its game number n is a seat in game n // `seats` of this `batch`."""
+
     def reset(self, games: np.ndarray) -> None:  # noqa: B027 - most players have no memory
         """Forget the episodes of these games."""
 
@@ -74,6 +77,9 @@ class TeamPlayer(Player):
         return Assessment(
             self._spread(own.log_probs), self._spread(own.best), self._spread(own.probabilities), value
         )
+
+    def take_seats(self, batch: Batch, seats: int) -> None:
+        self._player.take_seats(batch, seats * self._seats)
 
     def reset(self, games: np.ndarray) -> None:
         self._player.reset(self._numbers(games).ravel())

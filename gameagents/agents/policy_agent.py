@@ -86,7 +86,7 @@ class PolicyAgent(Agent):
             too_large = f"run.model: a model may have {MAX_WEIGHTS:,} weights. Make its layers smaller."
             with at_most_weights(MAX_WEIGHTS, too_large):
                 networks = self.build_networks(build_trunk, blank)
-        self.network = networks["network"]
+        self.network: Network = networks["network"]
         self.modules = nn.ModuleDict({"preprocessor": self.preprocessor, **networks}).eval()
         read = dict.fromkeys([*self.network.entries, *interface.mask_shapes])
         self.input_keys = [key for key in read if key != _LAST_ACTION_ENTRY]
@@ -94,8 +94,8 @@ class PolicyAgent(Agent):
         self._preprocesses = bool(self.preprocessor.transforms)
         self.has_memory = bool(self.blank_memory(0))
 
-    def build_networks(self, build_trunk: Callable[[], nn.Module], blank: Tensors) -> dict[str, Network]:
-        """By the prefix of their weights. "network" is the one that chooses the actions."""
+    def build_networks(self, build_trunk: Callable[[], nn.Module], blank: Tensors) -> dict[str, Any]:
+        """Hook: modules by the prefix of their weights. "network" is the `Network` that acts."""
         return {"network": Network(build_trunk, blank, self.interface.action, self.network_settings)}
 
     def player(self, games: int, greedy: bool = False) -> "PolicyPlayer":
@@ -181,15 +181,15 @@ class PolicyAgent(Agent):
     ) -> PolicyOutput:
         """Take one step in each of a batch of games. `greedy` is for agents that make choices on the way."""
         inputs, memory = self.perceive(observation, memory, learn, pack)
-        inputs, memory = self._complete(inputs, memory, greedy)
+        inputs, memory = self.complete_inputs(inputs, memory, greedy)
         output = self.network(inputs, memory.get(CORE))
         if output.state is not None:
             memory = {**memory, CORE: output.state}
         value = self.network.value_head.to_returns(self._value(output))
         return PolicyOutput(inputs, output.policy, value, memory, output.features)
 
-    def _complete(self, inputs: Tensors, memory: Tensors, greedy: bool) -> tuple[Tensors, Tensors]:
-        """Add the inputs that the agent chooses itself."""
+    def complete_inputs(self, inputs: Tensors, memory: Tensors, greedy: bool) -> tuple[Tensors, Tensors]:
+        """Hook: add the inputs that the agent chooses itself, and give the memory after that."""
         return inputs, memory
 
     def _value(self, output: NetworkOutput) -> Tensor:
@@ -203,6 +203,8 @@ class PolicyAgent(Agent):
 
 
 class PolicyPlayer(Player):
+    """Plays by a `PolicyAgent`. `memory` has a row for each game, and `latest` is the last `act`'s output."""
+
     def __init__(self, agent: PolicyAgent, games: int, greedy: bool) -> None:
         self.agent = agent
         self.memory = agent.blank_memory(games)
@@ -218,8 +220,8 @@ class PolicyPlayer(Player):
 
     @torch.no_grad()
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
-        self._latest, self._games = self.forward_step(games, observation), games
-        actions = self.agent.choose(self._latest.policy, self._greedy)
+        self.latest, self._games = self.forward_step(games, observation), games
+        actions = self.agent.choose(self.latest.policy, self._greedy)
         self._remember(actions)
         return to_arrays(actions)
 
@@ -229,12 +231,12 @@ class PolicyPlayer(Player):
 
     @torch.no_grad()
     def assess(self, actions: Arrays) -> Assessment:
-        policy, given = self._latest.policy, self.agent.tensors(actions)
+        policy, given = self.latest.policy, self.agent.tensors(actions)
         self._remember(given)
         heads = {name: policy.head(name, given) for name in policy.spec.heads}
         best = {name: head.mode() for name, head in heads.items()}
         chances = {name: head.probs for name, head in heads.items() if isinstance(head, Categorical)}
-        log_probs, value = policy.head_log_probs(given), self._latest.value.cpu().numpy()
+        log_probs, value = policy.head_log_probs(given), self.latest.value.cpu().numpy()
         return Assessment(to_arrays(log_probs), to_arrays(best), to_arrays(chances), value)
 
     def reset(self, games: np.ndarray) -> None:

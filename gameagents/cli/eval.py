@@ -26,6 +26,7 @@ _MOMENTS_SHOWN = 5
 @options.seed
 @options.greedy
 @options.opponent
+@options.search
 @click.option("--record", metavar="DIR", help="Write each episode there as a .replay file.")
 @click.option("--replays", multiple=True, metavar="PATH", help="Judge the agent on these files and folders.")
 @click.option("--no-pairs", is_flag=True, help="With --replays, do not play from the recorded starts.")
@@ -34,7 +35,7 @@ _MOMENTS_SHOWN = 5
 def command(
     source: str, more_replays: tuple[str, ...], replays: tuple[str, ...], as_json: bool, **flags: Any
 ) -> None:
-    """Score AGENT: a run folder, a checkpoint, zoo/NAME, or `random` or `scripted` with --game."""
+    """Score AGENT: a run folder, a checkpoint, zoo/NAME, or `random`, `scripted` or `mcts:N` with --game."""
     if more_replays and not replays:
         raise click.UsageError(
             f"Got unexpected extra argument ({more_replays[0]}). Replays follow --replays."
@@ -81,6 +82,8 @@ def _show_scores(source: str, result: "Evaluation") -> None:
             options.echo(f"Mean {name} {mean:,.4g} an episode")
     if result.win_rate is not None:
         options.echo(f"Win rate {result.win_rate:.1%}")
+    if result.search:
+        options.echo(f"With a search of {result.search:,} simulations a move")
     if result.helpers:
         options.echo(f"With the helper actions {', '.join(result.helpers)}")
     if result.opponent is not None:

@@ -47,6 +47,9 @@ greedy = click.option("--greedy", is_flag=True, help="Take the likeliest action,
 opponent = click.option(
     "--opponent", metavar="AGENT", help="Who plays the other seats of a game for several."
 )
+search = click.option(
+    "--search", type=WHOLE_NUMBER, metavar="N", help="Simulations a move; 0 for the policy alone."
+)
 fps = click.option(
     "--fps", type=click.FloatRange(0.1, 50), default=10, show_default=True, help="Steps a second."
 )

@@ -27,6 +27,7 @@ from gameagents.registry import Registry
 @click.option("--seed", type=click.IntRange(0, 2**62), help="Chooses the episode. By default, chance does.")
 @options.greedy
 @options.opponent
+@options.search
 @options.fps
 @options.max_steps
 def command(
@@ -39,6 +40,7 @@ def command(
     seed: int | None,
     greedy: bool,
     opponent: str | None,
+    search: int | None,
     fps: float,
     max_steps: int | None,
 ) -> None:
@@ -49,7 +51,7 @@ def command(
     from gameagents.evaluation.matches import against
     from gameagents.replays import Replay
     from gameagents.replays.video import check_video_path, render_replay
-    from gameagents.storage.agents import BASELINES, open_agent
+    from gameagents.storage.agents import is_baseline, open_agent
 
     registry = Registry(plugins)
     if video is not None:
@@ -57,7 +59,7 @@ def command(
     if source != "human":
         agent = open_agent(source, registry, game, bindings)
     else:
-        if opponent is not None and opponent not in BASELINES:  # whose game and settings are played
+        if opponent is not None and not is_baseline(opponent):  # whose game and settings are played
             own = open_agent(opponent, registry, game, bindings).config
             if isinstance(own.env.team, int):  # The agent keeps the team that it has learnt to play.
                 own = own.changed(from_mapping({"env.team": int(own.env.team == 0)}, "--opponent"))
@@ -68,10 +70,14 @@ def command(
         agent = HumanAgent(own)
         record = record or Path("replays")
     changes = named(seed=secrets.randbelow(2**30) if seed is None else seed)
+    if source == "human" and search:
+        changes, search = changes + from_mapping({"opponent.search": search}, "--search"), 0
     config = against(agent.config.changed(changes), opponent)
     watching = video is None and sys.stdout.isatty()
     with contextlib.nullcontext(record) if record else tempfile.TemporaryDirectory() as folder:
-        path = play_live(agent, config, Path(folder), greedy, fps if watching else None, max_steps)
+        path = play_live(
+            agent, config, Path(folder), greedy, fps if watching else None, max_steps, search or 0
+        )
         if path is None:
             options.echo("No move was made, so nothing was recorded.")
             return

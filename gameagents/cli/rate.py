@@ -18,6 +18,7 @@ from gameagents.files import strict_json
     "--episodes", type=options.WHOLE_NUMBER, default=50, help="Starts for each pair, played from both sides."
 )
 @options.seed
+@options.search
 @options.as_json
 def command(
     names: tuple[str, ...],
@@ -26,13 +27,16 @@ def command(
     plugins: tuple[str, ...],
     episodes: int,
     seed: int,
+    search: int | None,
     as_json: bool,
 ) -> None:
     """Let each AGENT play each other, and give their Elo ratings."""
     from gameagents.evaluation.ratings import rate
 
     with options.stdout_reserved():
-        result = rate(names, episodes, game=game, settings=bindings, plugins=plugins, seed=seed)
+        result = rate(
+            names, episodes, game=game, settings=bindings, plugins=plugins, seed=seed, search=search or 0
+        )
     if as_json:
         click.echo(strict_json(dataclasses.asdict(result)))
         return

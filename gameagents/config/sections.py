@@ -8,6 +8,8 @@ from gameagents.config.scopes import Stage
 from gameagents.limits import Count, Natural, Positive, Range, Width
 
 MAX_WORKERS = 4096
+MAX_SIMULATIONS = 100_000
+Simulations = Annotated[int, Range(0, MAX_SIMULATIONS)]
 SECTIONS = {
     "run": "gameagents.config.sections:RunSettings",
     "env": "gameagents.config.sections:EnvSettings",
@@ -90,7 +92,7 @@ class NetworkSettings:
     core_size: Width = 128
     autoregressive: bool | None = None
     last_action: bool | None = None
-    bounded_actions: Literal["gaussian", "beta"] = "gaussian"
+    bounded_actions: Literal["gaussian", "beta", "squashed"] = "gaussian"
     initial_std: Positive = 0.6
 
 
@@ -99,6 +101,7 @@ class OpponentSettings:
     player: str | Sequence[str] | Mapping[str, Positive] = "random"
     copies: Annotated[int, Range(1, 1000)] = 8
     copy_every_steps: Count = 10_000
+    search: Simulations = 0
 
 
 @dataclass(frozen=True, kw_only=True)

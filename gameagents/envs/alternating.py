@@ -8,6 +8,7 @@ gets its negative. Sides alternate, unless the observation has "to_move", 0 or 1
 import numpy as np
 
 from gameagents.envs.batch import Batch, Outcome, Seeds, State
+from gameagents.envs.forward_model import Positions
 from gameagents.envs.interface import Arrays
 from gameagents.envs.seats import ACTING, REWARDS, SeatedInterface, Seats
 from gameagents.envs.wrappers import BatchWrapper
@@ -33,6 +34,9 @@ class Alternating(BatchWrapper):
         self._moves[games] += 1
         rewards = outcome.reward[:, None] * _SIGNS[side]
         return outcome._replace(observation=self._seated(games, outcome.observation, rewards))
+
+    def positions(self, games: np.ndarray) -> Positions:
+        return self.inner.positions(games)._replace(movers=self._side[games])
 
     def get_state(self) -> State | None:
         inner = self.inner.get_state()

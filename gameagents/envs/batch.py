@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gameagents.envs.forward_model import ForwardModel, Positions
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.signals import add_signals
 from gameagents.errors import RunError
@@ -93,6 +94,18 @@ class Batch(ABC):
     def observe_as(self, other: "Batch") -> Arrays | None:
         """Take over the state of the same game with other settings, and observe that, if the game can."""
         return None
+
+    def as_text(self, game: int) -> str | None:
+        """What the player to move sees, in the game's own words, if it has any."""
+        return None
+
+    def forward_model(self) -> ForwardModel:
+        """Only games that were opened for searching have one."""
+        raise NotImplementedError
+
+    def positions(self, games: np.ndarray) -> Positions:
+        """Where these games stand, for their `forward_model`."""
+        raise NotImplementedError
 
     def __enter__(self) -> Self:
         return self

@@ -114,6 +114,10 @@ class EnvList(Batch):
         env = self._slots[game].env
         return np.array(env.render()) if env.render_mode == "rgb_array" else None
 
+    def as_text(self, game: int) -> str | None:
+        describe = attribute(self._slots[game].env, "as_text")
+        return describe and describe()
+
     def close(self) -> None:
         with contextlib.ExitStack() as closing:
             while self._slots:

@@ -17,9 +17,11 @@ from gameagents.envs.batch import Batch
 from gameagents.envs.batched import BatchedEnv
 from gameagents.envs.checks import Checked
 from gameagents.envs.env_list import EnvList
+from gameagents.envs.forward_model import cannot_search
 from gameagents.envs.interface import Interface
 from gameagents.envs.native import LockstepBatch, NativeBatch
 from gameagents.envs.registration import make_env
+from gameagents.envs.searchable import SearchableEnvs
 from gameagents.envs.seating import Opponent, Seating, Vacancies
 from gameagents.envs.seats import SeatedInterface
 from gameagents.envs.spaces import attribute
@@ -60,11 +62,12 @@ def open_games(
     lockstep: bool = False,
     pictures: bool = False,
     hosts: Hosts | None = None,
+    searchable: bool = False,
 ) -> Batch:
     """Start `count` games, or as many as the game allows. Without an `opponent`, the caller plays all sides.
 
     `lockstep` promises that every step will be of all the games, which any vector environment can do.
-    `hosts` are where a training run has its workers.
+    `hosts` are where a training run has its workers. `searchable` games all run in this process.
     """
     count = min(count, config.launch.max_envs or count)
     env = config.env
@@ -72,11 +75,15 @@ def open_games(
     cuts_episodes = env.max_episode_steps or env.stagger_steps
     lockstep = lockstep and env.action_repeat == 1 and not cuts_episodes and config.game.players == 1
     with config.located():
-        batch = _open_native(config, count, lockstep) or _open_plain(config, count, pictures, hosts)
+        batch = (
+            _open_searchable(config, count)
+            if searchable
+            else _open_native(config, count, lockstep) or _open_plain(config, count, pictures, hosts)
+        )
     batch = Checked(batch, config.game.name)
     with config.located(), ExitStack() as on_failure:
         on_failure.enter_context(batch)
-        batch = _seated(batch, config, opponent)
+        batch = _seated(batch, config, opponent, searchable)
         on_failure.pop_all()
     if env.action_repeat > 1:
         batch = ActionRepeat(batch, env.action_repeat)
@@ -85,10 +92,12 @@ def open_games(
     return batch
 
 
-def _seated(batch: Batch, config: Config, opponent: Callable[[Vacancies], Opponent] | None) -> Batch:
+def _seated(
+    batch: Batch, config: Config, opponent: Callable[[Vacancies], Opponent] | None, searchable: bool
+) -> Batch:
     env, name = config.env, config.game.name
     if config.game.players == 2 and not isinstance(batch.interface, SeatedInterface):
-        if opponent is None:
+        if opponent is None and not searchable:
             return batch
         batch = Alternating(batch)
     has_seats = isinstance(batch.interface, SeatedInterface)
@@ -108,6 +117,15 @@ def _seated(batch: Batch, config: Config, opponent: Callable[[Vacancies], Oppone
             "env.action_repeat must be 1 for a team, as its seats need not act at the same steps"
         )
     return batch
+
+
+def _open_searchable(config: Config, count: int) -> Batch:
+    if config.launch.isolated:
+        raise cannot_search("it runs in processes of its own")
+    if config.env.action_repeat > 1:
+        raise InputError("env.action_repeat must be 1 for a search")
+    options: dict[str, Any] = {"max_restarts": config.env.max_restarts, "signals": config.signals}
+    return SearchableEnvs(env_maker(config), count, config.game.players, **options)
 
 
 def _open_native(config: Config, count: int, lockstep: bool) -> Batch | None:

@@ -30,6 +30,7 @@ class Vacancies(NamedTuple):
     games: int
     seats: int
     """In each game, at most."""
+    batch: Batch
 
 
 class Seating(BatchWrapper):
@@ -74,7 +75,7 @@ class Seating(BatchWrapper):
         )
         self.opponent = None
         if self._vacancies and seat_opponent is not None:
-            self.opponent = seat_opponent(Vacancies(self._game.seat, inner.size, self._vacancies))
+            self.opponent = seat_opponent(Vacancies(self._game.seat, inner.size, self._vacancies, inner))
         self._turn = np.zeros(inner.size, np.int64)
         self._owed = np.zeros((inner.size, len(seats)))
         self._is_decided = np.zeros(inner.size, bool)

@@ -16,7 +16,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from gameagents.envs.interface import Arrays, Interface
-from gameagents.envs.spaces import assemble, attribute, leaves, space_from_json, space_to_json
+from gameagents.envs.spaces import Leaf, assemble, attribute, leaves, space_from_json, space_to_json
 from gameagents.errors import BadOutput, InputError
 
 MAX_SEATS = 1024
@@ -66,7 +66,7 @@ class Seats:
         """A whole observation, from those of the seats that are to act, by their numbers."""
         columns = [blank.copy() for blank in self._blanks]
         for seat, observation in acting.items():
-            for column, leaf in zip(columns, leaves(self.observation_space, "observation"), strict=True):
+            for column, leaf in zip(columns, self._leaves, strict=True):
                 column[seat] = leaf.pick(observation)
         whole = {
             "seats": assemble(self.observation_space, iter(columns).__next__),
@@ -91,9 +91,13 @@ class Seats:
         return _mapped(self.action_space, lambda own: own[0][seat], [whole])
 
     @cached_property
+    def _leaves(self) -> list[Leaf]:
+        return list(leaves(self.observation_space, "observation"))
+
+    @cached_property
     def _blanks(self) -> list[np.ndarray]:
         """For each part of the observations, the values of its space that are nearest to 0."""
-        parts = (leaf.space for leaf in leaves(self.observation_space, "observation"))
+        parts = (leaf.space for leaf in self._leaves)
         return [np.full((len(self), *part.shape), _nearest_to_zero(part), part.dtype) for part in parts]
 
 

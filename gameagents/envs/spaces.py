@@ -1,5 +1,6 @@
 """Walks Gymnasium spaces, and writes them as JSON."""
 
+import string
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from gameagents.errors import InputError
 
 _LEAF_TYPES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Text)
 _MAX_ELEMENTS = 2**26
+# How a game's own kind of space for strings is read, such as MiniGrid's MissionSpace.
+_ANY_TEXT = spaces.Text(256, min_length=0, charset=string.printable)
 
 
 class Leaf(NamedTuple):
@@ -28,6 +31,7 @@ class Leaf(NamedTuple):
 
 def leaves(space: spaces.Space, root: str, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
     """The parts of a nested space, each named by its path. A path that starts with no key follows `root`."""
+    space = space if root == "action" else _standard(space)
     if isinstance(space, spaces.Dict):
         for key, child in space.spaces.items():
             yield from leaves(child, root, (*path, key))
@@ -40,6 +44,11 @@ def leaves(space: spaces.Space, root: str, path: tuple[str | int, ...] = ()) -> 
     else:
         supported = ", ".join(kind.__name__ for kind in (*_LEAF_TYPES, spaces.Dict, spaces.Tuple))
         raise InputError(f"the {root} space holds a {type(space).__name__}. Supported: {supported}.")
+
+
+def _standard(space: Any) -> Any:
+    holds_strings = getattr(getattr(space, "dtype", None), "kind", None) == "U"
+    return _ANY_TEXT if holds_strings and not isinstance(space, spaces.Text) else space
 
 
 def assemble(space: spaces.Space, next_value: Callable[[], Any]) -> Any:
@@ -59,6 +68,7 @@ def characters(space: spaces.Text) -> str:
 def space_to_json(space: Any) -> dict[str, Any]:
     """A Gymnasium space as plain values, which `space_from_json` reads back."""
     fields: dict[str, Any]
+    space = _standard(space)
     if isinstance(space, spaces.Dict):
         fields = {"kind": "Dict", "spaces": [[key, space_to_json(item)] for key, item in space.items()]}
     elif isinstance(space, spaces.Tuple):

@@ -84,6 +84,10 @@ class Stepper:
         """For each game, whether `observation` is the first of its episode."""
         return self._lengths == 0
 
+    def signal_means(self) -> dict[str, float]:
+        """Each signal's mean sum over the latest `run.score_window` episodes."""
+        return self.signal_sums.means()
+
     def pop_episodes(self) -> list[Episode]:
         """Those that have ended since the last call, for `Advance.episodes`."""
         episodes, self._episodes = self._episodes, []

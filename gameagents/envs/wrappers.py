@@ -3,6 +3,7 @@
 import numpy as np
 
 from gameagents.envs.batch import Batch, Outcome, Seeds, State, take
+from gameagents.envs.forward_model import ForwardModel, Positions
 from gameagents.envs.interface import Arrays
 from gameagents.errors import RunError
 
@@ -27,6 +28,15 @@ class BatchWrapper(Batch):
 
     def draw(self, game: int) -> np.ndarray | None:
         return self.inner.draw(game)
+
+    def as_text(self, game: int) -> str | None:
+        return self.inner.as_text(game)
+
+    def forward_model(self) -> ForwardModel:
+        return self.inner.forward_model()
+
+    def positions(self, games: np.ndarray) -> Positions:
+        return self.inner.positions(games)
 
     def close(self) -> None:
         self.inner.close()

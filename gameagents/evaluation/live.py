@@ -11,11 +11,11 @@ from gameagents.agents import Agent, Player
 from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.components import Keyboard, resolve
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import take
+from gameagents.envs.batch import Batch, take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
 from gameagents.envs.seats import ACTING, merged
-from gameagents.errors import InputError
+from gameagents.errors import InputError, printable
 from gameagents.evaluation import terminal
 from gameagents.evaluation.matches import episode_seeds, open_match
 from gameagents.evaluation.typed_moves import can_be_typed, observation_text, typed_action
@@ -49,6 +49,9 @@ class _Typist(Player):
     def __init__(self, agent: HumanAgent) -> None:
         self._agent, self._keys = agent, terminal.Keys()
 
+    def take_seats(self, batch: Batch, seats: int) -> None:
+        self._batch = batch
+
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
         seats = (take(observation, [row]) for row in range(len(games)))
         interface = self._agent.interface
@@ -56,7 +59,10 @@ class _Typist(Player):
         return {name: np.concatenate([move[name] for move in moves]) for name in moves[0]}
 
     def _ask(self, observation: Arrays, question: str) -> str:
-        board, typed = observation_text(self._agent.interface, observation), ""
+        board, typed = (
+            printable(self._batch.as_text(0) or observation_text(self._agent.interface, observation)),
+            "",
+        )
         while True:
             terminal.show(f"Score {self._agent.score:,.7g}\n\n{board}\n{question}\nq quits. > {typed}")
             key = str(self._keys.next(None))
@@ -95,7 +101,13 @@ class _Person(Player):
 
 
 def play_live(
-    agent: Agent, config: Config, folder: Path, greedy: bool, fps: float | None, max_steps: int | None
+    agent: Agent,
+    config: Config,
+    folder: Path,
+    greedy: bool,
+    fps: float | None,
+    max_steps: int | None,
+    search: int = 0,
 ) -> Path | None:
     """Give the replay's path. With `fps`, an agent's play is shown. Quitting keeps what was played."""
     seeds, is_human = episode_seeds(config.run.seed, 1), isinstance(agent, HumanAgent)
@@ -117,7 +129,7 @@ def play_live(
             raise _Stop
 
     with (
-        open_match(agent, config, 1, greedy, noting=True) as match,
+        open_match(agent, config, 1, greedy, noting=True, search=search) as match,
         match.recorder(folder, seeds, f"human-{agent.game}" if is_human else None) as recorder,
         terminal.full_screen() if is_human or keyboard else contextlib.nullcontext(),
     ):

@@ -12,12 +12,15 @@ from gameagents.agents.players import player_for
 from gameagents.components import resolve
 from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config
+from gameagents.config.sections import MAX_SIMULATIONS
 from gameagents.devices import choose_device, default_threads, torch_settings
 from gameagents.envs.batch import Batch
 from gameagents.envs.launch import open_games
 from gameagents.envs.seating import Vacancies
 from gameagents.envs.wrappers import EpisodeGuard
+from gameagents.errors import InputError
 from gameagents.replays.recording import NotedPlayer, Recorder, header_for, new_paths
+from gameagents.search.agents import SearchingAgent, opponent_searches, searches
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import check_fit, fixed_opponent
 from gameagents.storage.checkpoints import sha256_of
@@ -74,10 +77,20 @@ class Match:
 
 @contextmanager
 def open_match(
-    agent: Agent, config: Config, episodes: int, greedy: bool, device: str = "cpu", noting: bool = False
+    agent: Agent,
+    config: Config,
+    episodes: int,
+    greedy: bool,
+    device: str = "cpu",
+    noting: bool = False,
+    search: int = 0,
 ) -> Iterator[Match]:
     """Start games that the agent fits, and seed its choices. `noting` keeps the opponent's moves."""
     chosen = choose_device(device)
+    if not isinstance(search, int) or not 0 <= search <= MAX_SIMULATIONS:
+        raise InputError(f"--search must be a whole number from 0 to {MAX_SIMULATIONS:,}, not {search!r}")
+    playing = SearchingAgent(agent, search) if search else agent
+    searchable = searches(playing) or opponent_searches(config)
     agent.to(chosen)
     # The copies that an agent trained against are no measure of it.
     shares = {name: share for name, share in opponent_shares(config).items() if name != SELF} or {"random": 1}
@@ -92,10 +105,11 @@ def open_match(
     with (
         config.configurables.bound(),
         torch_settings(derive_seed(config.run.seed, "choices"), chosen, default_threads()),
-        open_games(config, min(episodes, MAX_GAMES_AT_ONCE), seat_opponent) as batch,
+        open_games(config, min(episodes, MAX_GAMES_AT_ONCE), seat_opponent, searchable=searchable) as batch,
     ):
         check_fit(agent, batch.interface, config.game.name)
         games = batch if config.env.max_episode_steps else EpisodeGuard(batch, MAX_EPISODE_STEPS)
-        player = player_for(agent, batch.interface, batch.size, greedy)
+        player = player_for(playing, batch.interface, batch.size, greedy)
+        player.take_seats(batch, 1)
         noted = next((each for each in opponents if isinstance(each, NotedPlayer)), None)
         yield Match(agent, config, greedy, games, player, list(shares) if opponents else [], noted)

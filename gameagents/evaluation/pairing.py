@@ -18,7 +18,7 @@ from gameagents.evaluation.matches import MAX_GAMES_AT_ONCE, open_match
 from gameagents.evaluation.statistics import mean_interval
 from gameagents.replays.adapting import AdaptedReplay
 from gameagents.replays.replaying import differing_entries, recorded_config
-from gameagents.storage.agents import BASELINES
+from gameagents.storage.agents import is_baseline
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Pairing:
         if header.seed is None or header.ending == "stopped":
             self.left_out["no seed" if header.seed is None else "the recorded episode is unfinished"] += 1
             return
-        if header.opponent not in (None, *BASELINES):
+        if header.opponent and (not is_baseline(header.opponent) or "," in header.opponent):
             self.left_out["the opponent was a saved agent or a mixture"] += 1
             return
         key = json.dumps([header.config, header.opponent, header.game_version])

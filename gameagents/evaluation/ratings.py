@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -15,7 +16,7 @@ from gameagents.envs.seats import SeatedInterface
 from gameagents.errors import InputError
 from gameagents.evaluation.scores import evaluate
 from gameagents.registry import PluginSource, Registry
-from gameagents.storage.agents import BASELINES, open_agent
+from gameagents.storage.agents import is_baseline, open_agent
 
 MAX_AGENTS = 100
 _ELO_PER_LOGIT = 400 / math.log(10)
@@ -77,17 +78,18 @@ def rate(
     settings: Settings | None = None,
     plugins: Iterable[PluginSource] = (),
     seed: int = 0,
+    search: int = 0,
 ) -> Tournament:
     """Each pair plays `episodes` starts, and then the same again with the sides swapped.
 
-    All play the game of the first saved agent, with its settings.
+    All play the game of the first saved agent, with its settings. The saved ones `search`.
     """
     if not 2 <= len(names) <= MAX_AGENTS:
         raise InputError(f"a rating needs 2 to {MAX_AGENTS} agents, not {len(names)}")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{repeated[0]} is named twice")
     registry = Registry(plugins)
-    first = open_agent(min(names, key=BASELINES.__contains__), registry, game, settings)
+    first = open_agent(min(names, key=is_baseline), registry, game, settings)
     config = first.config
     interface = read_whole_interface(config)
     teams = config.env.teams or interface.seats.teams if isinstance(interface, SeatedInterface) else ()
@@ -98,7 +100,9 @@ def rate(
     agents = [open_agent(name, registry, first.game, shared) for name in names]
     wins, draws = np.zeros((2, len(names), len(names)), int)
     for own, other in itertools.permutations(range(len(names)), 2):
-        result = evaluate(agents[own], episodes, seed=seed, opponent=names[other], progress=True)
+        own_search, others = (0 if is_baseline(names[index]) else search for index in (own, other))
+        match: Any = {"opponent": names[other], "search": own_search, "settings": {"opponent.search": others}}
+        result = evaluate(agents[own], episodes, seed=seed, progress=True, **match)
         wins[own, other] += result.wins
         wins[other, own] += result.losses
         draws[[own, other], [other, own]] += result.draws

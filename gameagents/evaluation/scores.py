@@ -55,6 +55,8 @@ class Evaluation:
     """The mean sum of each signal over an episode."""
     win_rate: float | None = None
     """The share of episodes won, against an opponent or by the game's own signal "win"."""
+    search: int = 0
+    """The agent's simulations a move."""
 
 
 class _Watcher:
@@ -91,10 +93,12 @@ def evaluate(
     record: str | os.PathLike[str] | None = None,
     device: str = "cpu",
     progress: bool = False,
+    search: int = 0,
 ) -> Evaluation:
     """Play `episodes` that training has not seen, on the agent's own game unless told otherwise.
 
     The same `seed` gives every agent the same starts. `record` is a folder for replays.
+    With `search`, the agent runs so many simulations for each move.
     """
     if not isinstance(agent, Agent):
         raise InputError(f"evaluate() takes an agent, not {agent!r}. Open one with gameagents.load().")
@@ -104,7 +108,7 @@ def evaluate(
     config = against(agent.config.changed(changes), opponent)
     seeds, console = episode_seeds(config.run.seed, episodes), Console(stderr=True)
     with (
-        open_match(agent, config, episodes, greedy, device, noting=record is not None) as match,
+        open_match(agent, config, episodes, greedy, device, record is not None, search) as match,
         contextlib.nullcontext() if record is None else match.recorder(user_path(record), seeds) as recorder,
     ):
         watcher = _Watcher(match, episodes, recorder)
@@ -138,6 +142,7 @@ def evaluate(
         method=method_of(agent.config) if agent.weights() else None,
         roles=watcher.shares(),
         signals=signals,
+        search=search,
         win_rate=signals.get(WIN),
         settings=plain(as_given(config.values[config.game.gin_name])),
     )

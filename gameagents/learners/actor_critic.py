@@ -56,6 +56,7 @@ class ActorCritic(Algorithm):
     bootstrap_time_limits: bool = True
     normalize_returns: bool = True
     normalize_advantages: bool = True
+    center_values: bool = False
     optimizer: str | Callable[..., Any] = "adam"
     optimizer_options: Mapping[str, Any] = field(default_factory=dict)
     learning_rate: Rate = 1e-3
@@ -146,6 +147,12 @@ class ActorCritic(Algorithm):
         self.step()
 
     def advance(self, progress: float) -> Advance:
+        rollout = self.collect(progress)
+        self._learn_if_any(rollout)
+        return self.summary(rollout)
+
+    def collect(self, progress: float) -> Rollout:
+        """The first part of `advance`: a rollout, with any rewards that are only for learning."""
         self.progress = progress
         self._measures.clear()
         self._all_reduce.begin()
@@ -159,10 +166,13 @@ class ActorCritic(Algorithm):
             bonus = _shaped_like(rollout.reward, bonus, "intrinsic_rewards()")
             self.record({"intrinsic_reward": bonus.mean()})
             rollout = replace(rollout, reward=rollout.reward + bonus)
-        self._learn_if_any(rollout)
+        return rollout
+
+    def summary(self, rollout: Rollout) -> Advance:
+        """The last part of `advance`, after `learn`."""
         self._all_reduce.agree()
         metrics = finite_means(self._measures)
-        metrics.setdefault("learning_rate", rate_at(self.learning_rate, progress))
+        metrics.setdefault("learning_rate", rate_at(self.learning_rate, self.progress))
         steps = rollout.steps if rollout.seats is None else rollout.seats.game_steps
         return Advance(steps, self._games.pop_episodes(), metrics)
 
@@ -286,12 +296,19 @@ class ActorCritic(Algorithm):
         self.record({"explained_variance": explained_variance(all_values, all_returns)})
         if self.normalize_returns and head.out.weight.requires_grad:
             head.adapt(all_returns)
+        values = rollout.value
+        if self.center_values and head.out.bias.requires_grad:
+            # A critic that must learn a large offset by gradient steps picks up differences between states
+            # that are not there. Until the first reward, the policy would follow those.
+            offset = all_advantages.mean()
+            head.out.bias.data += offset / head.std
+            advantage, all_advantages, values = advantage - offset, all_advantages - offset, values + offset
         if self.normalize_advantages and len(all_advantages) > 1:
             deviation, mean = torch.std_mean(all_advantages)
             advantage = (advantage - mean) / (deviation + 1e-8)
         else:
             advantage = advantage / head.std
-        value, target = head.from_returns(rollout.value), head.from_returns(returns)
+        value, target = head.from_returns(values), head.from_returns(returns)
         columns = {"log_prob": rollout.log_prob, "advantage": advantage, "value": value, "target": target}
         with torch.no_grad():
             columns |= self.extra_columns(rollout)

@@ -1,4 +1,4 @@
-"""Makes the batches of several learners count as one. For a learner that is alone, it does nothing."""
+"""Data-parallel learning. For a learner that is alone, it does nothing."""
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,8 @@ from gameagents.processes.process_group import ProcessGroup
 
 
 class AllReduce:
+    """Makes the batches of a run's learners count as one. `team` is the `Context`'s."""
+
     def __init__(self, team: ProcessGroup | None, modules: nn.Module) -> None:
         self._group, self._modules = team, modules
         self._standardizers = [module for module in modules.modules() if isinstance(module, Standardizer)]

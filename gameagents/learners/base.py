@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from gameagents.agents import Agent
 from gameagents.config.resolution import Config
@@ -29,6 +30,8 @@ class Context:
     hosts: Hosts = field(default_factory=Hosts)
     team: ProcessGroup | None = None
     """The other learners, where `run.learners` is above 1."""
+    member: "Callable[[int], Member] | None" = None
+    """For a learner that `wraps` another: starts a run of that one with the given seed, in this process."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Algorithm(ABC):
 
     controls_several_seats = False
     """Whether it can train a team, whose observations and actions are [game, seat, ...]."""
+    searches = False
+    """Whether it plays every seat itself, and searches, through `gameagents.search.SelfPlay`."""
 
     @abstractmethod
     def advance(self, progress: float) -> Advance:
@@ -66,3 +71,27 @@ class Algorithm(ABC):
 
     def close(self) -> None:  # noqa: B027 - most learners start nothing
         """End what it has started, other than the run's games."""
+
+
+class Member(Protocol):
+    """A run within a run, with its own agent, learner, games and random numbers. Its starter closes it."""
+
+    agent: Agent
+    learner: Algorithm
+    steps: int
+
+    @property
+    def mean_return(self) -> float | None:
+        """Of its latest `run.score_window` episodes."""
+
+    def active(self) -> AbstractContextManager[None]:
+        """Within it, torch draws the member's random numbers. Call its learner only there."""
+
+    def count(self, advance: Advance) -> Advance:
+        """Take note of what its learner has done. Gives that with the signals among the metrics."""
+
+    def get_state(self) -> dict[str, Any]: ...
+
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+    def close(self) -> None: ...

@@ -12,14 +12,14 @@ from torch.optim.adam import adam
 
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.base import NotFinite
-from gameagents.learners.soap import Soap
+from gameagents.learners.soap import ScaledSoap, Soap
 from gameagents.memory import require_memory
 
 # LBFGS needs a closure, and SparseAdam sparse gradients. The others work matrix by matrix.
 _UNSUITABLE = ("LBFGS", "SparseAdam", "Muon", "Adafactor")
 _FLOATS_A_LINE = 16
 _BYTES_A_WEIGHT = 16  # with its gradient and Adam's two moments
-_OPTIMIZERS: dict[str, Any] = {"soap": Soap} | {
+_OPTIMIZERS: dict[str, Any] = {"soap": Soap, "scaled_soap": ScaledSoap} | {
     name.lower(): kind
     for name, kind in vars(torch.optim).items()
     if torch.optim.Optimizer in getattr(kind, "__mro__", ())[1:] and name not in _UNSUITABLE
@@ -100,7 +100,7 @@ class Optimizer:
     ) -> None:
         """`name` may also be a class like torch's. `section` is the learner's gin name, for messages."""
         options = options or {}
-        kind = _named_optimizer(name, options, section) if isinstance(name, str) else name
+        kind: Any = _named_optimizer(name, options, section) if isinstance(name, str) else name
         self._max_grad_norm = max_grad_norm
         self._parameters = [parameter for parameter in parameters if parameter.requires_grad]
         count = sum(map(_room, self._parameters))
@@ -117,8 +117,8 @@ class Optimizer:
         try:
             if not isinstance(name, str):
                 self._rule = _OwnRule(kind(self._parameters, **options))
-            elif kind is Soap:
-                self._rule = Soap(self._weights, self.gradient, self._matrices)
+            elif issubclass(kind, Soap):
+                self._rule = kind(self._weights, self.gradient, self._matrices)
             elif kind is torch.optim.Adam and not options:
                 self._rule = _DefaultAdam(self._weights, self.gradient)
             else:
@@ -174,7 +174,7 @@ def _named_optimizer(name: str, options: Mapping[str, Any], section: str) -> Any
     if name.lower() not in _OPTIMIZERS:
         raise InputError(f"{section}.optimizer: {unknown_name('optimizer', name, _OPTIMIZERS)}")
     kind = _OPTIMIZERS[name.lower()]
-    known = set() if kind is Soap else set(inspect.signature(kind).parameters) - {"params", "lr"}
+    known = set() if issubclass(kind, Soap) else set(inspect.signature(kind).parameters) - {"params", "lr"}
     if unknown := set(options) - known:
         raise InputError(f"{section}.optimizer_options: {unknown_name('option', min(unknown), known)}")
     return kind

@@ -11,6 +11,7 @@ _EPSILON = 1e-7
 _REFRESH_STEPS = 20  # between eigendecompositions, which cost as much as several steps
 _LONGEST_SIDE = 160  # A longer one, such as a table's, keeps its own basis.
 _LEAST_SCALE = 0.1
+_RATE_BESIDE_ADAM = 16
 
 
 class _Side:
@@ -81,6 +82,13 @@ class Soap:
                 if steps % _REFRESH_STEPS == 1:
                     side.refresh(mean, square)
         self._weights.addcmul_(self._work, self._scale, value=-learning_rate / mean_bias)
+
+
+class ScaledSoap(Soap):
+    """It takes the learning rates that suit Adam, so that a config can switch between the two."""
+
+    def step(self, learning_rate: float) -> None:
+        super().step(_RATE_BESIDE_ADAM * learning_rate)
 
 
 def _sides(matrix: Tensor) -> list[_Side]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,15 @@ from gameagents.limits import Range, Width
 from gameagents.models.encoding import EntryEncoder
 from gameagents.models.features import Features
 from gameagents.models.fully_conv import logarithmic, split_entries
-from gameagents.models.layers import Activation, channels_last, conv, dense, flatten_map, initialized
+from gameagents.models.layers import (
+    Activation,
+    channels_last,
+    conv,
+    dense,
+    flatten_map,
+    initialized,
+    runs_compiled,
+)
 from gameagents.specs import ActionSpec, Entities, Entry, Image, Layers, ObservationSpec, Point, Tokens
 
 Convolutions = tuple[tuple[Width, Annotated[int, Range(1, 32)], Annotated[int, Range(1, 32)]], ...]
@@ -82,8 +91,17 @@ class _Text(_Branch):
         self.size = 2 * size
 
     def forward(self, tokens: Tensor) -> Tensor:
+        if not runs_compiled(tokens) or not len(tokens):
+            return self._encoded(tokens)
+        # A batch tends to repeat a few short instructions, so each is encoded once, without its padding.
+        length = int(tokens.any(0).cumsum(0).argmax()) + 1
+        rows = tokens[:, :length].contiguous().numpy()
+        _, first, places = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], True, True)
+        return self._encoded(tokens[first, :length]).index_select(0, torch.from_numpy(places))
+
+    def _encoded(self, tokens: Tensor) -> Tensor:
         present = (tokens > 0).unsqueeze(-1)
-        embedded = (self.tokens(tokens.long()) + self.places) * present
+        embedded = (self.tokens(tokens.long()) + self.places[: tokens.shape[1]]) * present
         return _pooled(torch.relu(self.conv(embedded.transpose(1, 2))).transpose(1, 2), present)
 
 
@@ -228,8 +246,9 @@ def auto(
     *,
     hidden: tuple[Width, ...] | None = None,
     activation: Activation | None = None,
+    board_layers: Convolutions | None = None,
 ) -> nn.Module:
-    """Chooses each entry's encoder from its spec."""
+    """Chooses each entry's encoder from its spec. `board_layers` suit small boards that no head points at."""
     targets = {head.over for head in action_spec.heads.values() if isinstance(head, Point)}
 
     def branch(name: str, entry: Entry) -> _Branch:
@@ -237,7 +256,10 @@ def auto(
             return _other_branch(entry)
         if entry.height * entry.width <= _TINY_BOARD_CELLS and name not in targets:
             return _Flat(entry)
-        return _Convolved(entry, _usual_layers(entry))
+        layers = _usual_layers(entry)
+        return _Convolved(
+            entry, board_layers if board_layers and layers is _BOARD and name not in targets else layers
+        )
 
     only_vectors = all(len(e.shape) == 1 and not isinstance(e, Tokens) for e in observation_spec.values())
     if hidden is None:

@@ -14,7 +14,7 @@ from gameagents.errors import InputError
 from gameagents.models.features import Features
 from gameagents.models.layers import initialized
 from gameagents.policy.actions import ChoiceNumbers
-from gameagents.policy.distributions import Bernoulli, Beta, Distribution, Gaussian
+from gameagents.policy.distributions import Bernoulli, Beta, Distribution, Gaussian, SquashedGaussian
 from gameagents.specs import ActionSpec, Boolean, Categorical, Head, Point, Real
 
 _POLICY_GAIN = 0.01  # so that a new policy is nearly uniform
@@ -40,6 +40,8 @@ def build_head(
         bounded = all(abs(bound) < 1e6 for bound in (*head.low, *head.high))
         if settings.bounded_actions == "beta" and bounded:
             return _BetaHead(size, head)
+        if settings.bounded_actions == "squashed" and bounded:
+            return _SquashedHead(size, head, settings.initial_std)
         return _GaussianHead(size, head, settings.initial_std)
     if not isinstance(head, Point):
         return _ChoiceHead(size, head.size, choices)
@@ -50,7 +52,9 @@ def build_head(
 
 def layer_on_vector(head: nn.Module) -> nn.Linear | None:
     """The layer that leads straight from the vector to the head's outputs, if it has one."""
-    if isinstance(head, _ChoiceHead | _BooleanHead | _GaussianHead | _BetaHead) and not hasattr(head, "mix"):
+    if isinstance(
+        head, _ChoiceHead | _BooleanHead | _GaussianHead | _BetaHead | _SquashedHead
+    ) and not hasattr(head, "mix"):
         return head.out
     return None
 
@@ -217,6 +221,23 @@ class _GaussianHead(nn.Module):
     def forward(self, features: Features, earlier: None) -> Distribution:
         mean = self.centre + self.reach * self.out(features.vector)
         return Gaussian(mean, self.log_std + self.reach.log())
+
+
+class _SquashedHead(nn.Module):
+    """Its deviation depends on the observation, as in soft actor-critic."""
+
+    _LOG_STD_BOUNDS = -8.0, 2.0
+
+    def __init__(self, size: int, head: Real, initial_std: float) -> None:
+        super().__init__()
+        low, high = torch.tensor(head.low), torch.tensor(head.high)
+        self.centre, self.reach = constant((low + high) / 2), constant(((high - low) / 2).clamp(min=1e-6))
+        self.out = initialized(nn.Linear(size, 2 * head.size), _POLICY_GAIN)
+        self.out.bias.data[head.size :] = math.log(initial_std)
+
+    def forward(self, features: Features, earlier: None) -> Distribution:
+        mean, log_std = self.out(features.vector).chunk(2, 1)
+        return SquashedGaussian(mean, log_std.clamp(*self._LOG_STD_BOUNDS), self.centre, self.reach)
 
 
 class _BetaHead(nn.Module):

@@ -84,6 +84,16 @@ class SkillNetwork(_Level):
         self._skills, self.conditions = skills, 1 + skills
         super().__init__(build_trunk, blank, action_spec, settings)
 
+    @staticmethod
+    def inputs_for(codes: Tensor) -> Tensors:
+        """The further inputs for skills without an end. `codes` are [row, skills], such as one-hot rows."""
+        return {SKILL: codes, REMAINING: torch.ones_like(codes[:, 0])}
+
+    @staticmethod
+    def codes_in(inputs: Tensors) -> Tensor:
+        """The inverse of `inputs_for`."""
+        return inputs[SKILL]
+
     def spread(self, deviation: float) -> None:
         """Give each skill a leaning of its own, in the heads whose last layer reads the vector."""
         for head in self.heads:
@@ -93,7 +103,8 @@ class SkillNetwork(_Level):
     def for_heads(
         self, features: Features, critic_vector: Tensor, inputs: Tensors
     ) -> tuple[Features, Tensor]:
-        skill = inputs[SKILL][:, None] == torch.arange(self._skills, device=critic_vector.device)
+        if (skill := inputs[SKILL]).ndim == 1:
+            skill = skill[:, None] == torch.arange(self._skills, device=critic_vector.device)
         conditions = torch.cat([_time(inputs), skill.float()], 1)
         told = conditions if self.has_skill_baseline else torch.zeros_like(conditions)
         vector = self.conditioner(features.vector, conditions)

@@ -17,7 +17,7 @@ from gameagents.models.heads import ChoiceEmbeddings, ValueHead, build_head, can
 from gameagents.models.layers import initialized
 from gameagents.models.recurrent import RecurrentCore
 from gameagents.policy.autoregressive import AutoregressivePolicy, Heads, Query
-from gameagents.policy.distributions import Distribution
+from gameagents.policy.distributions import Categorical, Distribution
 from gameagents.policy.policy import Policy, Tensors, on_rows, usage_table
 from gameagents.specs import ActionSpec
 
@@ -67,6 +67,8 @@ class _Body(nn.Module):
 
 
 class Network(nn.Module):
+    """A trunk with any recurrent core, a head for each of the action's, and a value head."""
+
     def __init__(
         self,
         build_trunk: Callable[[], nn.Module],
@@ -120,6 +122,29 @@ class Network(nn.Module):
         self, inputs: Tensors, state: Tensor | None = None, starts: Tensor | None = None
     ) -> NetworkOutput:
         """`inputs` hold entries and masks, [time * game, ...]. `RecurrentCore` explains the rest."""
+        features, value, state = self._read(inputs, state, starts)
+        return NetworkOutput(self._policy(features, inputs), value, state, features.vector)
+
+    def judge_actions(self, inputs: Tensors, rows: Tensor, actions: Tensors) -> tuple[Tensor, Tensor]:
+        """The log-probability of each of `actions` in its row of `inputs`, and the value of each input.
+
+        The trunk runs once, however many actions a row has. It is for networks without a recurrent core.
+        """
+        features, value, _ = self._read(inputs, None, None)
+        [first, *later] = self.action_spec.heads
+        if not later and isinstance(head := self._policy(features, inputs).head(first, {}), Categorical):
+            return head.log_probs[rows, actions[first]], value
+        if features.pointers or features.heads:  # which are bound to the batch that the trunk saw
+            return self({key: own[rows] for key, own in inputs.items()}).policy.log_prob(actions), value
+        repeated = Features(
+            features.vector[rows], _OnRows(features.maps, rows), _OnRows(features.logits, rows)
+        )
+        masks = {key: inputs[key][rows] for key in self.action_spec.masks.values()}
+        return self._policy(repeated, masks).log_prob(actions), value
+
+    def _read(
+        self, inputs: Tensors, state: Tensor | None, starts: Tensor | None
+    ) -> tuple[Features, Tensor, Tensor | None]:
         entries = {name: inputs[name] for name in self.entries}
         if self.critic is None:
             features, state = self.actor(entries, state, starts)
@@ -130,8 +155,7 @@ class Network(nn.Module):
             critic_features, critic_state = self.critic(entries, critic_state, starts)
             state = None if state is None else torch.cat([actor_state, critic_state], 1)
         features, critic_vector = self.for_heads(features, critic_features.vector, inputs)
-        policy = self._policy(features, inputs)
-        return NetworkOutput(policy, self.value_head(critic_vector), state, features.vector)
+        return features, self.value_head(critic_vector), state
 
     def _policy(self, features: Features, masks: Tensors) -> Policy:
         spec, heads = self.action_spec, dict(zip(self.action_spec.heads, self.heads, strict=True))
@@ -202,7 +226,7 @@ class _OnRows(UserDict[str, Tensor]):
     """Takes the rows of only those tensors that are read."""
 
     def __init__(self, tensors: Mapping[str, Tensor], rows: Tensor | None) -> None:
-        self.data, self._rows = dict(tensors), rows
+        self.data, self._rows = tensors, rows  # type: ignore[assignment]
 
     def __getitem__(self, key: str) -> Tensor:
         return on_rows(self.data[key], self._rows)

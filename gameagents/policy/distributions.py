@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -165,6 +166,51 @@ class Gaussian(Distribution):
         log_ratio = self.log_std - other.log_std
         distance = (self.mean - other.mean) / other.log_std.exp()
         return (0.5 * ((2 * log_ratio).exp() + distance.square() - 1) - log_ratio).sum(-1)
+
+
+class SquashedGaussian(Distribution):
+    """`centre + reach * tanh(x)` for a Gaussian x, so that samples stay within the bounds."""
+
+    _EDGE = 1 - 1e-6  # tanh never reaches 1, but for rounding
+    _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+
+    def __init__(self, mean: Tensor, log_std: Tensor, centre: Tensor, reach: Tensor) -> None:
+        self._inner, self._centre, self._reach = Gaussian(mean, log_std), centre, reach
+
+    def rsample(self) -> tuple[Tensor, Tensor]:
+        """A differentiable draw in units from -1 to 1, and its log-density in those units."""
+        noise, log_std = torch.randn_like(self._inner.mean), self._inner.log_std
+        inner = self._inner.mean.addcmul(log_std.exp(), noise)
+        constant = noise.square().mul_(-0.5).sub_(0.5 * math.log(2 * math.pi))
+        return inner.tanh(), (constant - log_std - _log_tanh_slope(inner)).sum(-1)
+
+    def from_units(self, units: Tensor) -> Tensor:
+        return self._centre.addcmul(self._reach, units)
+
+    def sample(self) -> Tensor:
+        return self.from_units(self._inner.sample().tanh())
+
+    def mode(self) -> Tensor:
+        return self.from_units(self._inner.mean.tanh())
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        inner = ((action - self._centre) / self._reach).clamp(-self._EDGE, self._EDGE).atanh()
+        return self._inner.log_prob(inner) - (_log_tanh_slope(inner) + self._reach.log()).sum(-1)
+
+    def entropy(self) -> Tensor:
+        """It has no closed form, so this is Gauss-Hermite quadrature."""
+        mean, std = self._inner.mean[..., None], self._inner.log_std.exp()[..., None]
+        slopes = _log_tanh_slope(mean + std * mean.new_tensor(self._NODES))
+        expected = slopes @ mean.new_tensor(self._WEIGHTS / self._WEIGHTS.sum())
+        return self._inner.entropy() + (expected + self._reach.log()).sum(-1)
+
+    def kl(self, other: Self) -> Tensor:
+        return self._inner.kl(other._inner)
+
+
+def _log_tanh_slope(x: Tensor) -> Tensor:
+    """log(1 - tanh(x) ** 2), in a form that stays finite."""
+    return math.log(4) - 2 * torch.logaddexp(x, -x)
 
 
 class Beta(Distribution):

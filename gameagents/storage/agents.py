@@ -21,12 +21,22 @@ from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError, blamed_on, unknown_name
 from gameagents.models.weight_limit import at_most_weights
 from gameagents.registry import PluginSource, Registry
+from gameagents.search.agents import MCTS_PREFIX, MctsAgent, SearchingAgent
 from gameagents.storage.checkpoints import malformed_as_input_error, read_checkpoint
 from gameagents.storage.run_folder import find_checkpoint
 
-BASELINES = {"random": RandomAgent, "scripted": ScriptedAgent}
+_BASELINES = {"random": RandomAgent, "scripted": ScriptedAgent}
 _ABSENT = "absent_game"
 _PLUGIN_HINT = "If it comes from a plugin, install that or give --plugin FILE.py."
+
+
+def is_baseline(name: object) -> bool:
+    """Whether it names an agent that needs no training."""
+    return isinstance(name, str) and (name in _BASELINES or name.startswith(MCTS_PREFIX))
+
+
+def _baseline(name: str, interface: Interface, config: Config) -> Agent:
+    return _BASELINES[name](interface, config) if name in _BASELINES else MctsAgent(name, interface, config)
 
 
 def load(
@@ -36,9 +46,9 @@ def load(
     settings: Settings | None = None,
     plugins: Iterable[PluginSource] = (),
 ) -> Agent:
-    """Open a run folder's latest checkpoint, one checkpoint, "zoo/NAME", or "random" or "scripted".
+    """Open a run folder's latest checkpoint, one checkpoint, "zoo/NAME", "random", "scripted" or "mcts:N".
 
-    The last two need a `game`, which is an id, an environment or a function that makes one.
+    The last three need a `game`, which is an id, an environment or a function that makes one.
     """
     registry = Registry(plugins)
     return open_agent(source, registry, game_id(game, registry), settings)
@@ -51,11 +61,11 @@ def open_agent(
     settings: Settings | None = None,
 ) -> Agent:
     agent: Agent
-    if isinstance(source, str) and source in BASELINES:
+    if is_baseline(source):
         if game is None:
             raise InputError(f"{source!r} needs a game: give --game ID")
         config = configure(registry, settings=settings, game=game)
-        agent = BASELINES[source](read_interface(config), config)
+        agent = _baseline(str(source), read_interface(config), config)
     else:
         path = find_agent(source, registry)
         checkpoint = read_checkpoint(path)
@@ -139,10 +149,11 @@ def check_fit(agent: Agent, interface: Interface, game: str) -> None:
 
 
 def fixed_opponent(name: str, config: Config, interface: Interface) -> Agent:
-    """'random', 'scripted', or a saved agent."""
+    """A baseline, or a saved agent."""
     with config.located(), blamed_on("opponent.player"):
-        if name in BASELINES:
-            return BASELINES[name](interface, config)
+        if is_baseline(name):
+            return _baseline(name, interface, config)
         agent = open_agent(name, config.registry, config.game.name)
         check_fit(agent, interface, config.game.name)
-    return agent
+        simulations = config.section("opponent").search
+        return SearchingAgent(agent, simulations) if simulations else agent

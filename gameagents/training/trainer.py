@@ -1,15 +1,22 @@
 """An agent with its learner and its games: all of a plain run, or one stage, client or learner of several."""
 
 import math
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
+import torch
+
 from gameagents.agents import Agent, Player
+from gameagents.agents.building import build_agent
 from gameagents.agents.opponents import SELF, PastSelves, opponent_shares, opposing_player
 from gameagents.components import resolve
+from gameagents.config.job import named
 from gameagents.config.resolution import Config
-from gameagents.devices import choose_device
+from gameagents.devices import choose_device, get_generators, set_generators
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.seating import Vacancies
@@ -20,6 +27,7 @@ from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.memory import require_memory
 from gameagents.processes.hosts import Hosts
 from gameagents.processes.process_group import ProcessGroup
+from gameagents.search.agents import opponent_searches
 from gameagents.seeds import derive_seed
 from gameagents.storage.agents import fixed_opponent
 
@@ -52,10 +60,10 @@ class Trainer:
         if team is not None and not getattr(build, "works_in_teams", False):
             raise InputError(
                 f"run.learners: {config.learner.name} cannot average its gradients with other learners. "
-                "a2c, ppo and hippo can."
+                "a2c, ppo, hippo and alphazero can."
             )
         with ExitStack() as self._resources:
-            context = Context(agent, config, self.games, hosts, team)
+            context = Context(agent, config, self.games, hosts, team, self._member)
             self.learner: Algorithm = build(context, **config.settings(config.learner.name))
             self._resources = self._resources.pop_all()
 
@@ -66,9 +74,19 @@ class Trainer:
             # An observation is held beside the next one.
             needed = 2 * count * sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
             require_memory(needed, f"run.num_envs: observing {count:,} environments", "Lower this setting.")
-            batch = open_games(config, config.run.num_envs, self._opponent, lockstep=True, hosts=self._hosts)
+            build = resolve(config.learner.build)
+            searches = getattr(build, "searches", False)
+            if searches and (set(opponent_shares(config)) - {"random", SELF} or config.env.workers):
+                raise InputError(
+                    f"run.learner: {config.learner.name} plays against itself, in the learner's process, so "
+                    "it takes no opponent.player or env.workers. For a score, set evaluation.opponents."
+                )
+            opponent, searchable = None if searches else self._opponent, searches or opponent_searches(config)
+            batch = open_games(
+                config, count, opponent, lockstep=True, hosts=self._hosts, searchable=searchable
+            )
             self._resources.enter_context(batch)
-            controls_seats = getattr(resolve(config.learner.build), "controls_several_seats", False)
+            controls_seats = searches or getattr(build, "controls_several_seats", False)
             if isinstance(batch.interface, SeatedInterface) and not controls_seats:
                 raise InputError(
                     f"run.learner: {config.learner.name} controls one seat, and a team in this game "
@@ -79,10 +97,12 @@ class Trainer:
 
     def advance(self, progress: float, steps: int) -> Advance:
         """`steps` are those taken so far."""
-        advance = self.learner.advance(progress)
+        return self.after(self.learner.advance(progress), steps)
+
+    def after(self, advance: Advance, steps: int) -> Advance:
         if self._past_selves is not None:
             self._past_selves.after_update(steps + advance.steps)
-        means = {} if self._games is None else self._games.signal_sums.means()
+        means = {} if self._games is None else self._games.signal_means()
         signals = {f"signal/{name}": mean for name, mean in means.items()}
         return replace(advance, metrics={**advance.metrics, **signals}) if signals else advance
 
@@ -114,6 +134,9 @@ class Trainer:
             # A plugin's learner need not derive from Algorithm.
             getattr(self.learner, "close", lambda: None)()
 
+    def _member(self, seed: int) -> "MemberRun":
+        return MemberRun(self.config.unwrapped().derived(named(seed=seed)), self.agent.interface, self._hosts)
+
     def _opponent(self, vacancies: Vacancies) -> Player:
         agents = {}
         for name, share in opponent_shares(self.config).items():
@@ -125,3 +148,51 @@ class Trainer:
             agent.to(choose_device(self.config.run.device))
             agents[agent] = share
         return opposing_player(agents, vacancies)
+
+
+class MemberRun:
+    """A `Member`. It draws its random numbers in the order in which a run of its own would."""
+
+    def __init__(self, config: Config, interface: Interface, hosts: Hosts) -> None:
+        self._device, self.steps = choose_device(config.run.device), 0
+        self._scores: deque[float] = deque(maxlen=config.run.score_window)
+        self._generators = get_generators(self._device)
+        with self.active():
+            torch.manual_seed(derive_seed(config.run.seed, "torch"))
+            self.agent = build_agent(interface, config)
+            self.agent.to(self._device, config.run.precision)
+            self._trainer = Trainer(config, self.agent, hosts)
+        self.learner = self._trainer.learner
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        others = get_generators(self._device)
+        set_generators(self._device, self._generators)
+        try:
+            yield
+        finally:
+            self._generators = get_generators(self._device)
+            set_generators(self._device, others)
+
+    def count(self, advance: Advance) -> Advance:
+        with self.active():
+            advance = self._trainer.after(advance, self.steps)
+        self.steps += advance.steps
+        self._scores += (episode.score for episode in advance.episodes)
+        return advance
+
+    @property
+    def mean_return(self) -> float | None:
+        return fmean(self._scores) if self._scores else None
+
+    def get_state(self) -> dict[str, Any]:
+        own = {"steps": self.steps, "scores": list(self._scores), "generators": self._generators}
+        return self._trainer.get_state(with_games=True) | own
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._trainer.set_state(state, state["steps"])
+        self.steps, self._generators = state["steps"], state["generators"]
+        self._scores += state["scores"]
+
+    def close(self) -> None:
+        self._trainer.close()

@@ -1,6 +1,7 @@
 """Makes Gymnasium's environments."""
 
 import importlib
+import importlib.metadata
 import importlib.util
 import re
 from collections.abc import Mapping
@@ -47,7 +48,7 @@ def prepare(
     env_id: str, *, kwargs: Mapping[str, Any] | None = None, attributes: Mapping[str, float] | None = None
 ) -> Launch:
     """`kwargs` go to `gymnasium.make`. `attributes` then replace numbers that the environment holds."""
-    _register_atari(env_id)
+    _register(env_id)
     try:
         if ":" not in env_id and f"{env_id}-v" not in " ".join(gymnasium.registry):
             gymnasium.spec(env_id)
@@ -88,7 +89,7 @@ def _with_attributes(env: Any, attributes: Mapping[str, float] | None) -> Any:
 
 
 def _make(env_id: str, kwargs: Mapping[str, Any] | None, render_mode: str | None) -> gymnasium.Env:
-    _register_atari(env_id)
+    _register(env_id)
     arguments = {"disable_env_checker": True, **(kwargs or {})}
     try:
         env = gymnasium.make(env_id, **arguments)
@@ -109,7 +110,15 @@ def _make(env_id: str, kwargs: Mapping[str, Any] | None, render_mode: str | None
         raise InputError(f"gym.kwargs: {env_id} refuses them: {type(error).__name__}: {error}") from None
 
 
-def _register_atari(env_id: str) -> None:
-    if env_id not in gymnasium.registry and importlib.util.find_spec("ale_py") is not None:
+def _register(env_id: str) -> None:
+    """Let the installed packages that do not register their games on import do so."""
+    if env_id in gymnasium.registry:
+        return
+    # Gymnasium itself called these entry points until version 1.0. Each is named after its namespace.
+    namespace = env_id.rpartition(":")[2].partition("/")[0]
+    if all(spec.namespace != namespace for spec in gymnasium.registry.values()):
+        for entry in importlib.metadata.entry_points(group="gymnasium.envs", name=namespace):
+            entry.load()()
+    if importlib.util.find_spec("ale_py") is not None:
         ale_py = importlib.import_module("ale_py")
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import textwrap
 from typing import Any, Literal
 
 import gymnasium
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gameagents import InputError
-from gameagents.envs import Seats
+from gameagents.envs import Interface, Seats
 from gameagents.errors import unknown_name
 
 _SEED_PARAMETERS = ("rng_seed", "seed")
@@ -30,6 +31,13 @@ def _load(name: str) -> Any:
         raise InputError(f"run.game: OpenSpiel cannot load {name!r}: {error}") from None
 
 
+def play_chance(state: Any, generator: np.random.Generator) -> None:
+    while state.is_chance_node():
+        outcomes, chances = zip(*state.chance_outcomes(), strict=True)
+        bounds = np.cumsum(chances)
+        state.apply_action(outcomes[bounds.searchsorted(generator.random() * bounds[-1], "right")])
+
+
 class OpenSpiel(gymnasium.Env):
     """Under hidden information, 'auto' shows the information state, which recalls what a player has seen."""
 
@@ -43,6 +51,7 @@ class OpenSpiel(gymnasium.Env):
                 f"run.game: {name} is a mean-field game, which has a distribution in place of players"
             )
         self._tensor = self._choose_tensor(name, kind, tensor)
+        self.perfect_information = kind.information.name == "PERFECT_INFORMATION"
         self._seed_parameter = None
         if kind.chance_mode.name == "SAMPLED_STOCHASTIC":
             self._seed_parameter = next(
@@ -91,7 +100,7 @@ class OpenSpiel(gymnasium.Env):
             own_seed = {self._seed_parameter: int(self.np_random.integers(2**31 - 1))}
             game = pyspiel.load_game(game.get_type().short_name, game.get_parameters() | own_seed)
         self.state, self._returns = game.new_initial_state(), np.zeros(len(self.seats))
-        self._play_chance()
+        play_chance(self.state, self.np_random)
         if (
             self.state.is_terminal()
         ):  # by the deal alone. The episode then has one step, which changes nothing.
@@ -107,18 +116,22 @@ class OpenSpiel(gymnasium.Env):
             )
         elif not state.is_terminal():
             state.apply_action(int(action[state.current_player()]))
-        self._play_chance()
+        play_chance(self.state, self.np_random)
         before, self._returns = self._returns, np.array(state.returns())
         rewards = self._returns - before
         return self._observe(rewards), float(rewards.mean()), state.is_terminal(), False, {}
 
-    def _play_chance(self) -> None:
-        while self.state.is_chance_node():
-            outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
-            bounds = np.cumsum(chances)
-            self.state.apply_action(
-                outcomes[bounds.searchsorted(self.np_random.random() * bounds[-1], "right")]
-            )
+    def as_text(self) -> str | None:
+        state, player = self.state, self.state.current_player()
+        if player < 0 or not self._game.get_type().provides_observation_string:
+            return None
+        moves = (f"{move}={state.action_to_string(player, move)}" for move in state.legal_actions())
+        return f"{state.observation_string(player).rstrip()}\n\n{textwrap.fill('  '.join(moves), 78)}"
+
+    def forward_model(self, interface: Interface) -> Any:
+        from gameagents_openspiel.forward_model import SpielModel  # which imports torch
+
+        return SpielModel(self._game, self._tensor, interface, tuple(self.seats.teams))
 
     def _observe(self, rewards: Any) -> dict[str, Any]:
         state, seen = self.state, {}

@@ -17,6 +17,7 @@ from gameagents_pettingzoo.teams import infer_teams
 
 _SEEDS = 2**31
 _TEAM_TRIAL_STEPS = 300
+_BOARD_GAMES = ("chess_v", "connect_four_v", "go_v", "tictactoe_v")
 
 
 def from_pettingzoo(env: AECEnv | ParallelEnv) -> gymnasium.Env:
@@ -30,6 +31,9 @@ class _Adapter(gymnasium.Env):
     def __init__(self, env: Any) -> None:
         self._env, self._agents = env, list(env.possible_agents)
         self._seat_of = {agent: seat for seat, agent in enumerate(self._agents)}
+        # PettingZoo does not say which games hide something. Any other may say so by this attribute.
+        is_board_game = str(env.metadata.get("name")).startswith(_BOARD_GAMES)
+        self.perfect_information = getattr(env.unwrapped, "perfect_information", is_board_game)
         self.render_mode = getattr(env, "render_mode", None)
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": env.metadata.get("render_fps", 10)}
         observations = [env.observation_space(agent) for agent in self._agents]

@@ -100,7 +100,9 @@ def test_make_vec_equals_gymnasiums_own_batching(env_id, mode):
 @pytest.mark.parametrize("bounded", ["gaussian", "beta"])
 def test_every_kind_of_space_trains_plays_and_is_recorded(train, cli, bounded):
     settings = {"network.bounded_actions": bounded, "ppo.learning_rate": 0.03}
-    agent = gameagents.load(train("gym/Echo-v0", settings, steps=1500, num_envs=16, out="run"))
+    agent = gameagents.load(
+        train("gym/Echo-v0", settings, gin="configs/gym/quick.gin", steps=1500, num_envs=16, out="run")
+    )
     assert agent.act(Echo().reset()[0]) in EVERYTHING
     assert gameagents.evaluate(agent, 5, greedy=True, record="games").mean_return == 12
     assert cli("replay", "verify", "games").status == 0
@@ -185,3 +187,47 @@ def test_attributes_change_the_game(session, way):
 def test_an_attribute_that_the_game_lacks_is_refused(cli):
     result = cli("eval", "random", "--game", "gym/CartPole-v1", "--bind", "gym.attributes={'gravty': 3}")
     assert result.status == 2 and "Did you mean 'gravity'" in result.err
+
+
+class Sentences(gymnasium.Space):
+    """As MiniGrid's MissionSpace."""
+
+    def __init__(self):
+        super().__init__(dtype=str)
+
+
+class Orders(gymnasium.Env):
+    observation_space, action_space = spaces.Dict(mission=Sentences()), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return {"mission": ["go left", "Go to the right, please."][self.side]}, {}
+
+    def step(self, action):
+        return {"mission": ""}, float(action == self.side), True, False, {}
+
+
+def test_a_games_own_space_of_strings_is_read_as_text(workdir):
+    run = gameagents.train(Orders, steps=600, num_envs=4, progress=False)
+    agent = gameagents.load(run.path, game=Orders)
+    assert gameagents.evaluate(agent, 20, greedy=True, record="games").mean_return == 1
+    texts = [{"mission": text} for text in ("go left", "", "Go to the right, please.", "go left")]
+    tokens = agent.tensors(agent.interface.encode(texts))["mission"]
+    [branch] = agent.network.actor.trunk.branches
+    np.testing.assert_allclose(branch(tokens).detach(), branch._encoded(tokens).detach(), atol=1e-5)
+
+
+def test_a_package_that_registers_through_an_entry_point_is_found(cli, workdir, monkeypatch):
+    Path("shelf.py").write_text(
+        "import gymnasium\n"
+        "def register(): gymnasium.register('Shelf/Pole-v0', 'gymnasium.envs.classic_control:CartPoleEnv')"
+    )
+    Path("shelf-1.dist-info").mkdir()
+    Path("shelf-1.dist-info/METADATA").write_text("Name: shelf\nVersion: 1\n")
+    Path("shelf-1.dist-info/entry_points.txt").write_text("[gymnasium.envs]\nShelf = shelf:register\n")
+    monkeypatch.syspath_prepend(workdir)
+    try:
+        assert cli("eval", "random", "--game", "gym/Shelf/Pole-v0", "--json").json["mean_return"] > 8
+    finally:
+        gymnasium.registry.pop("Shelf/Pole-v0", None)

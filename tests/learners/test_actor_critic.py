@@ -226,3 +226,17 @@ def test_the_discount_can_follow_a_schedule_that_stays_below_one(session):
     assert returns == pytest.approx([1, 1 + 0.5 + 0.25 + 0.125 + 0.0625, 5])
     with pytest.raises(gameagents.InputError, match="at or below 1"):
         session("counter", {"ppo.discount": Linear(0.9, 1.1)})
+
+
+def test_centring_moves_the_critic_by_its_mean_error_and_leaves_its_targets(session):
+    def after_one_rollout(centred):
+        settings = {"counter.reward": 50, "ppo.center_values": centred, "ppo.normalize_advantages": False}
+        learner = session("counter", settings, num_envs=2).trainer.learner
+        samples = learner.samples(learner.collect(0))
+        return samples.columns, learner.forward(samples).value.detach()
+
+    (plain, before), (centred, after) = after_one_rollout(False), after_one_rollout(True)
+    torch.testing.assert_close(centred["target"], plain["target"])
+    torch.testing.assert_close(centred["advantage"], plain["advantage"] - plain["advantage"].mean())
+    torch.testing.assert_close(after, before + (plain["target"] - before).mean())
+    torch.testing.assert_close(centred["value"], after)

@@ -15,6 +15,7 @@ import seat_games
 import toy_games
 from gameagents.agents import Agent, Player
 from gameagents.envs.interface import Interface
+from gameagents.envs.launch import open_games
 from gameagents.evaluation.typed_moves import observation_text
 from gameagents.registry import Registry
 from gameagents.replays import Replay, Steps, find_replays
@@ -158,3 +159,13 @@ def test_an_observation_is_shown_as_a_table():
 def test_a_game_without_keys_names_those_that_have_them(cli):
     result = cli("play", "human", "--game", "gym/Pendulum-v1")
     assert result.status == 2 and "2048, marauders" in result.err
+
+
+def test_a_person_sees_openspiels_own_board_and_plays_a_searching_agent(spawn):
+    process = spawn("play", "human", "--opponent", "zoo/connect_four", "--search", 8, "--seed", 0, stdin=-1)
+    process.communicate("3\n3\n")
+    with open_games(gameagents.load("zoo/connect_four").config, 1) as games:
+        games.reset(np.arange(1), [0])
+        games.step(np.arange(1), {"action": np.array([[3, 3]])})
+        assert games.as_text(0).startswith(".......\n" * 5 + "...x...\n\n0=o0  1=o1")
+    assert Replay(find_replays(["replays"])[0]).header.steps == 2

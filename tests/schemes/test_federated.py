@@ -63,7 +63,7 @@ def test_statistics_travel_exactly_whatever_their_type():
     ("game", "learner", "settings"),
     [
         ("errands", "ppo", {"network.core": "gru"}),
-        ("gym/CartPole-v1", "a2c", {}),
+        ("gym/CartPole-v1", "a2c", {"a2c.optimizer": "rmsprop"}),
         ("counter", "vpg", {"network.critic": "separate"}),
     ],
 )

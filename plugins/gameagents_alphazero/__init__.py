@@ -1,0 +1,1 @@
+"""The learner `alphazero`, and the model `board`."""

@@ -1,0 +1,1 @@
+"""The learners `sac`, `skills`, `constrained` and `population`."""

@@ -1,0 +1,96 @@
+"""The two action-value critics of soft actor-critic."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gameagents.models import EntryEncoder
+from gameagents.specs import Vector
+
+Tensors = dict[str, Tensor]
+
+
+class _Flattened(nn.Module):
+    def __init__(self, agent: Any) -> None:
+        super().__init__()
+        self._names = agent.network.entries
+        self.encoders = nn.ModuleList(EntryEncoder(agent.observation_spec[name]) for name in self._names)
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        return torch.cat(
+            [encoder(inputs[name]) for name, encoder in zip(self._names, self.encoders, strict=True)], 1
+        )
+
+
+class _TwinLayers(torch.autograd.Function):
+    """Dense layers with ReLU between them, twice. Its backward pass skips rows that have no slope.
+
+    It adds to the weights' `grad` itself, unless `trained` is None. That argument also tells autograd so.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, layers: list[tuple[Tensor, Tensor]], trained: Tensor | None
+    ) -> Tensor:
+        ctx.layers, ctx.is_trained = layers, trained is not None
+        ctx.inputs, outputs = ([], []), []
+        for twin, inputs in enumerate(ctx.inputs):
+            hidden = rows
+            for weight, bias in ctx.layers:
+                inputs.append(hidden.relu_() if inputs else hidden)
+                hidden = torch.addmm(bias[twin], hidden, weight[twin])
+            outputs.append(hidden)
+        return torch.stack(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, None, None]:
+        total = torch.zeros_like(ctx.inputs[0][0]) if ctx.needs_input_grad[0] else None
+        for twin, slope in enumerate(slopes):
+            # The policy follows only the lower critic, so each has a slope on about half of the rows.
+            rows = None if ctx.is_trained else slope.any(1).nonzero()[:, 0]
+            slope = slope if rows is None else slope.index_select(0, rows)
+            for depth, (weight, bias) in reversed(list(enumerate(ctx.layers))):
+                hidden = ctx.inputs[twin][depth]
+                if ctx.is_trained:
+                    weight.grad[twin].addmm_(hidden.T, slope)
+                    bias.grad[twin, 0].addmv_(slope.T, slope.new_ones(len(slope)))
+                if depth or total is not None:
+                    slope = slope * weight[twin].T if slope.shape[1] == 1 else slope @ weight[twin].T
+                if depth:
+                    slope.mul_(hidden.sign() if rows is None else hidden.index_select(0, rows).sign_())
+            if total is not None:
+                total = total + slope if rows is None else total.index_add(0, rows, slope)
+        return total, None, None
+
+
+class TwinCritics(nn.Module):
+    """Two dense networks. Pictures and sets first pass one copy of the run's model."""
+
+    def __init__(self, agent: Any, hidden: tuple[int, ...], action_size: int, choices: int) -> None:
+        super().__init__()
+        self._entries = agent.network.entries
+        are_vectors = all(isinstance(agent.observation_spec.get(name), Vector) for name in self._entries)
+        self.trunk = _Flattened(agent) if are_vectors else agent.build_trunk()
+        sizes = [self.encode(agent.blank_inputs).shape[1] + action_size, *hidden, 1 + choices]
+        shapes = list(pairwise(sizes))
+        # As torch starts a linear layer.
+        self.weights = nn.ParameterList((2 * torch.rand(2, *shape) - 1) / shape[0] ** 0.5 for shape in shapes)
+        self.biases = nn.ParameterList(
+            (2 * torch.rand(2, 1, after) - 1) / before**0.5 for before, after in shapes
+        )
+        self.layers = list(zip(self.weights, self.biases, strict=True))
+
+    def encode(self, inputs: Tensors) -> Tensor:
+        features = self.trunk({name: inputs[name] for name in self._entries})
+        return features if isinstance(features, Tensor) else features.vector
+
+    def forward(self, rows: Tensor, frozen: bool = False) -> Tensor:
+        """[critic, row, output], for encoded observations beside any continuous actions."""
+        rows = _TwinLayers.apply(rows, self.layers, None if frozen else self.layers[0][0])
+        if rows.shape[2] == 1:
+            return rows
+        # Dueling (Wang et al. 2016), so that errors in the large common value favour no choice.
+        value, advantages = rows[..., :1], rows[..., 1:]
+        return value + advantages - advantages.mean(2, keepdim=True)
