@@ -1,6 +1,6 @@
 """Trains configs/board.gin and plays it against tree search: python benchmarks/search.py [GAME ...]
 
-Set SEED for another seed than 2; the config was tuned on Connect Four with 0 and 1. The Connect Four agent is
+Set SEED for another seed than 2; the config was tuned with 0 and 1. The Connect Four agent is
 written to runs/zoo/connect_four. To ship it, copy that folder into zoo/.
 """
 
@@ -25,7 +25,7 @@ SEED, GAMES, SIMULATIONS = int(os.environ.get("SEED", "2")), 100, 200
 ROWS = {
     "connect_four": ("openspiel/connect_four", 10),
     "breakthrough": ("breakthrough", 3),
-    "hex": ("openspiel/hex(board_size=7)", 3),
+    "hex": ("openspiel/hex(board_size=7)", 10),
 }
 # Our simulations, the playouts of OpenSpiel's bot, and the least wins.
 AGAINST_OPENSPIEL = [(SIMULATIONS, 1000, 85), (0, 100, 60)]
@@ -34,7 +34,7 @@ AGAINST_OPENSPIEL = [(SIMULATIONS, 1000, 85), (0, 100, 60)]
 def against_openspiels_bot(path: Path, simulations: int, playouts: int) -> list[int]:
     """Wins, draws and losses, with each side in half of the games. The bot is that of OpenSpiel's example."""
     agent = load(path)
-    player = (SearchingAgent(agent, simulations) if simulations else agent).player(GAMES)
+    player = (SearchingAgent(agent, simulations) if simulations else agent).player(GAMES, greedy=True)
     game, evaluator = pyspiel.load_game("connect_four"), pyspiel.RandomRolloutEvaluator(1, SEED)
     bot = pyspiel.MCTSBot(game, evaluator, 2, playouts, 1000, True, SEED, False)  # UCT's constant, MB, solver
     playing, returns = np.arange(GAMES), np.zeros(GAMES)
@@ -84,9 +84,8 @@ def main() -> None:
                     for ours, its, least in AGAINST_OPENSPIEL
                 ]
             else:
-                result = score(
-                    "run", *plugin, "--opponent", "mcts:400", "--search", SIMULATIONS, "--episodes", GAMES
-                )
+                match = "--opponent", "mcts:400", "--search", SIMULATIONS, "--greedy", "--episodes", GAMES
+                result = score("run", *plugin, *match)
                 results = [
                     (SIMULATIONS, "mcts:400", [result[key] for key in ("wins", "draws", "losses")], 80)
                 ]

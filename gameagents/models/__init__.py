@@ -8,6 +8,7 @@ from gameagents.models.layers import dense, initialized, runs_compiled
 from gameagents.models.levels import SkillNetwork
 from gameagents.models.network import Network
 from gameagents.models.recurrent import RecurrentCore
+from gameagents.models.sparse_products import summed_rows
 
 __all__ = [
     "EntryEncoder",
@@ -21,4 +22,5 @@ __all__ = [
     "dense",
     "initialized",
     "runs_compiled",
+    "summed_rows",
 ]

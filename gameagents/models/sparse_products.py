@@ -65,6 +65,13 @@ class _Product(torch.autograd.Function):
         return None, context.matrix.transposed @ gradient
 
 
+def summed_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """[bag, size]: the sum of the `table`'s rows for each bag of `ids`, which are [bag, id]."""
+    if runs_compiled(table):
+        return SparseMatrix.of_bags(ids.int().numpy(), 1.0, len(table)) @ table
+    return nn.functional.embedding(ids, table).sum(1)
+
+
 class FeatureEmbedding(nn.Module):
     """Maps [row, feature] to [row, size]. Each scalar scales a row of a table, and each category adds one.
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,15 @@ import torch
 
 from gameagents.agents.base import Agent
 from gameagents.agents.policy_agent import PolicyAgent
-from gameagents.envs.forward_model import ForwardModel, Moves, Positions
+from gameagents.envs.batch import take
+from gameagents.envs.forward_model import ForwardModel, Moves, Positions, legal_moves
 from gameagents.envs.interface import Arrays
 from gameagents.errors import InputError
 from gameagents.search import kernels
 from gameagents.search.forest import Forest
+
+Judged = dict[int, tuple[np.ndarray, float]]
+"""The log-probabilities of a position's moves and its value, by the hash of its observation."""
 
 
 class Advice(NamedTuple):
@@ -84,11 +89,15 @@ class GumbelSearch:
         require_guide(self.agent)
 
     @torch.inference_mode()
-    def run(self, roots: Positions, greedy: bool = False) -> Advice:
-        """Unless `greedy`, the moves to try are drawn from the policy, without replacement."""
+    def run(self, roots: Positions, greedy: bool = False, judged: Judged | None = None) -> Advice:
+        """Unless `greedy`, the moves to try are drawn from the policy, without replacement.
+
+        The network judges each position once. Runs with the same weights can share one `judged` for that.
+        """
+        judged = {} if judged is None else judged
         forest = Forest(self.model, roots, self.simulations)
         moves, scale = forest.root_moves, self.value_scale / float(self.agent.network.value_head.std)
-        forest.judge_latest(*self._judge(roots, moves))
+        forest.judge_latest(*self._judge(roots, judged))
         noise = self.model.generator.gumbel(size=len(moves.positions)) * (not greedy)
         considered = min(self.considered, self.simulations)
         schedule = halving_schedule(considered, self.simulations)[moves.counts.clip(max=considered)]
@@ -98,8 +107,8 @@ class GumbelSearch:
             kernels.descend_by_policy(forest.nodes, forest.edges, scale, leaves, logits)
             returns = np.zeros((forest.size, len(self.model.teams)))
             if new := forest.expand(leaves):
-                trees, positions, their_moves = new
-                priors, values = self._judge(positions, their_moves)
+                trees, positions, _ = new
+                priors, values = self._judge(positions, judged)
                 forest.judge_latest(priors, values)
                 returns[trees] = seat_values(values, positions.movers, self.model.teams)
             forest.back_up(leaves, returns, self.discount)
@@ -107,9 +116,26 @@ class GumbelSearch:
         best, value = kernels.choose_at_roots(forest.nodes, forest.edges, scale, noise, most, logits)
         return Advice(forest.actions(best), moves, np.exp(logits), value)
 
-    def _judge(self, positions: Positions, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
+    def _judge(self, positions: Positions, judged: Judged) -> tuple[np.ndarray, np.ndarray]:
         agent, network = self.agent, self.agent.network
-        inputs, _ = agent.perceive(agent.tensors(positions.observation), {})
-        rows = torch.from_numpy(moves.positions).to(agent.device)
-        log_probs, value = network.judge_actions(inputs, rows, agent.tensors(moves.actions))
-        return log_probs.cpu().numpy() / self.temperature, network.value_head.to_returns(value).cpu().numpy()
+        seen = {key: positions.observation[key] for key in agent.input_keys}
+        keys = _hashes(seen)
+        if new := {key: row for row, key in enumerate(keys) if key not in judged}:
+            seen = take(seen, np.array(list(new.values())))
+            moves = legal_moves(agent.interface.action, seen)
+            inputs, _ = agent.perceive(agent.tensors(seen), {})
+            rows = torch.from_numpy(moves.positions).to(agent.device)
+            log_probs, value = network.judge_actions(inputs, rows, agent.tensors(moves.actions))
+            flat, values = log_probs.cpu().numpy(), network.value_head.to_returns(value).tolist()
+            priors = [flat[start:end] for start, end in pairwise([0, *moves.counts.cumsum().tolist()])]
+            judged.update(zip(new, zip(priors, values, strict=True), strict=True))
+        all_priors, all_values = zip(*(judged[key] for key in keys), strict=True)
+        return np.concatenate(all_priors) / self.temperature, np.array(all_values)
+
+
+def _hashes(observation: Arrays) -> list[int]:
+    """One of 64 bits for each row."""
+    rows = np.hstack(
+        [np.ascontiguousarray(own).reshape(len(own), -1).view("u1") for own in observation.values()]
+    )
+    return list(map(hash, rows.view(f"V{rows.shape[1]}").ravel().tolist()))

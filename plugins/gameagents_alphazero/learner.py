@@ -23,6 +23,7 @@ from gameagents.learners import (
 )
 from gameagents.limits import Fraction, Positive, Range
 from gameagents.search import GumbelSearch, Moves, SelfPlay, legal_moves, seat_values
+from gameagents_alphazero.symmetry import Symmetries
 from gameagents_alphazero.window import POLICY, RETURN, Arrays, Window
 
 
@@ -54,9 +55,10 @@ class AlphaZero(Algorithm):
     _: KW_ONLY
     simulations: Annotated[int, Range(2, 10_000)] = 10
     considered_moves: Annotated[int, Range(2, 1000)] = 16
-    value_scale: Positive = 0.05
-    temperature: Positive = 1.25
+    value_scale: Positive = 0.1
+    temperature: Positive = 1.6
     random_moves: Fraction = 0.1
+    symmetries: bool = True
     discount: Fraction = 1.0
     td_lambda: Fraction = 0.6
     rollout_steps: Annotated[int, Range(1, 1000)] = 8
@@ -84,6 +86,9 @@ class AlphaZero(Algorithm):
         }
         self._search = GumbelSearch(agent, self._self_play.model, self.simulations, **settings)
         self._window = Window(self.memory_steps)
+        self._symmetries = Symmetries(self._self_play.model)
+        if self.symmetries:
+            self._symmetries.find(self._self_play.positions())
         rule = self.optimizer, self.optimizer_options, self.max_grad_norm
         self._optimizer = Optimizer(agent.network.parameters(), *rule, section="alphazero")
         self._all_reduce = AllReduce(self.context.team, agent.modules)
@@ -111,9 +116,9 @@ class AlphaZero(Algorithm):
         """The cross-entropy with the search's policy, and half the squared error of the value."""
         agent, network = self.agent, self.agent.network
         moves = legal_moves(agent.interface.action, rows)
-        given = agent.tensors(
-            rows | {POLICY: rows[POLICY][moves.positions, _ranks(moves)], "": moves.positions}
-        )
+        chances = rows[POLICY][moves.positions, _ranks(moves)]
+        rows, moves = self._symmetries.apply_at_random(rows, moves)
+        given = agent.tensors(rows | {POLICY: chances, "": moves.positions})
         inputs, _ = agent.perceive(given, {})
         log_probs, value = network.judge_actions(inputs, given[""], agent.tensors(moves.actions))
         target, error = given[POLICY], value - network.value_head.from_returns(given[RETURN])
@@ -128,10 +133,11 @@ class AlphaZero(Algorithm):
         """Add a rollout of self-play to the window, and give its movers' returns."""
         agent, teams, games = self.agent, self._self_play.model.teams, self._games.games
         seen, steps = [], []
+        judged: dict[int, Any] = {}
         for _ in range(self.rollout_steps):
             positions = self._self_play.positions()
             agent.perceive(agent.tensors(positions.observation), {}, learn=True)
-            actions, moves, policy, value = self._search.run(positions)
+            actions, moves, policy, value = self._search.run(positions, judged=judged)
             table = np.zeros((len(games), moves.counts.max()), np.float32)
             table[moves.positions, _ranks(moves)] = policy
             seen.append({key: positions.observation[key] for key in agent.input_keys} | {POLICY: table})
@@ -157,8 +163,13 @@ class AlphaZero(Algorithm):
         return returns.ravel()
 
     def get_state(self) -> dict[str, Any]:
-        return {"optimizer": self._optimizer.get_state(), "window": self._window.get_state()}
+        return {
+            "optimizer": self._optimizer.get_state(),
+            "window": self._window.get_state(),
+            "symmetries": self._symmetries.get_state(),
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._optimizer.set_state(state["optimizer"])
         self._window.set_state(state["window"])
+        self._symmetries.set_state(state["symmetries"])

@@ -9,5 +9,5 @@ def gameagents_learners() -> list[Learner]:
 
 @hookimpl
 def gameagents_models() -> list[Model]:
-    description = "A small residual network that sees a board from the mover's side"
+    description = "A small network that learns the patterns on a board's lines"
     return [Model("board", "gameagents_alphazero.model:Board", description=description)]

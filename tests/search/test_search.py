@@ -22,8 +22,11 @@ from gameagents.envs.launch import open_games
 from gameagents.envs.seats import interface_of
 from gameagents.search import GumbelSearch, legal_moves, seat_values
 from gameagents.search.gumbel import halving_schedule
+from gameagents.specs import Feature, Layers
 from gameagents.storage.checkpoints import sha256_of
 from gameagents_alphazero.learner import lambda_returns
+from gameagents_alphazero.model import _Lines
+from gameagents_alphazero.symmetry import Symmetries
 from gameagents_alphazero.window import POLICY, RETURN, Window
 
 
@@ -242,6 +245,17 @@ def test_the_batched_search_equals_a_naive_one(train, stones):
     assert advice.actions["action"][0] == np.argmax(policy * (root.visits == root.visits.max()))
 
 
+def test_the_network_judges_each_position_once(train):
+    agent, rows = untrained(train, "nim"), []
+    agent.network.value_head.register_forward_hook(lambda _, inputs, values: rows.append(len(values)))
+    with open_games(agent.config, 3, searchable=True) as games:
+        games.reset(np.arange(3), [0, 1, 2])
+        search, judged = GumbelSearch(agent, games.forward_model(), 100), {}
+        first, second = (search.run(games.positions(np.arange(3)), True, judged) for _ in range(2))
+    assert sum(rows) == len(judged) <= 20  # 10 piles, with either side to move
+    np.testing.assert_equal(first, second)
+
+
 def test_what_a_team_gains_the_others_lose():
     assert seat_values(np.array([1.0, 4.0]), np.array([0, 3]), (0, 0, 1, 2)).tolist() == [
         [1, 1, -0.5, -0.5],
@@ -391,6 +405,66 @@ def test_the_losses_are_the_cross_entropy_and_half_the_squared_error(session):
     assert losses["value_loss"].item() == pytest.approx(np.square(errors).mean() / 2)
 
 
+def symmetries_of(game):
+    with open_games(load("random", f"openspiel/{game}").config, 1, searchable=True) as games:
+        games.reset(np.arange(1), [0])
+        model, start = games.forward_model(), games.positions(np.arange(1))
+    symmetries = Symmetries(model)
+    symmetries.find(start)
+    return symmetries, model, start
+
+
+@pytest.mark.parametrize("game, count", [("connect_four", 1), ("tic_tac_toe", 7), ("pig(winscore=10)", 0)])
+def test_the_symmetries_of_a_game_are_found(game, count):
+    symmetries, _, _ = symmetries_of(game)
+    assert len(symmetries.found) == count
+    for symmetry in symmetries.found:
+        numbers = np.arange(len(symmetry.images)).reshape(-1, 3 if count == 7 else 7)
+        assert symmetry.images[symmetry.turned(numbers)].tolist() == numbers.tolist()
+
+
+def test_a_turned_position_is_one_of_the_game_with_its_own_moves():
+    symmetries, model, start = symmetries_of("connect_four")
+    games = []
+    for columns in ([0] * 6 + [2], [6] * 6 + [4]):
+        position = start
+        for column in columns:
+            position = model.play(position.states, position.movers, {"action": np.array([column])}).positions
+        games.append(position.observation)
+    rows = take(games[0], [0] * 40)
+    turned, moves = symmetries.apply_at_random(rows, legal_moves(model.interface.action, rows))
+    is_mirrored = turned["mask/action"][:, 0]
+    assert 0 < is_mirrored.sum() < 40
+    for row, way in enumerate(is_mirrored.tolist()):
+        for key in ("observation", "mask/action"):
+            np.testing.assert_equal(turned[key][row], games[way][key][0])
+        assert (
+            moves.actions["action"][moves.positions == row].tolist()
+            == [[1, 2, 3, 4, 5, 6], [5, 4, 3, 2, 1, 0]][way]
+        )
+
+
+@pytest.mark.parametrize(
+    "features", [(Feature("a"), Feature("b")), (Feature("piece", 13, categorical=True), Feature("marked"))]
+)
+def test_each_cell_adds_up_the_lines_through_it(features):
+    lines, pieces = _Lines(Layers(features, 4, 5), sides=2, channels=3), int(max(features[0].scale - 1, 1))
+    board = torch.stack([torch.randint(pieces + 1, (2, 4, 5)), torch.randint(2, (2, 4, 5))], 1)
+    wanted = torch.zeros(2, 4, 5, 3)
+    for side, row, column in np.ndindex(2, 4, 5):
+        for (down, right), place in itertools.product(((0, 1), (1, 0), (1, 1), (1, -1)), range(4)):
+            pattern = place + 4 * side
+            for step in range(-place, 4 - place):
+                y, x = row + step * down, column + step * right
+                piece, marked = board[side, :, y, x].tolist() if 0 <= y < 4 and 0 <= x < 5 else (-1, 0)
+                pattern = pattern * (pieces + 3) + 1 + (pieces + 1 if marked else piece)
+            wanted[side, row, column] += lines.table[pattern % 8191]
+    found = lines(board, torch.arange(2)).view(wanted.shape)
+    torch.testing.assert_close(found, wanted)
+    weights = torch.randn_like(wanted)
+    torch.testing.assert_close(*(torch.autograd.grad(own, lines.table, weights) for own in (found, wanted)))
+
+
 def test_alphazero_learns_nim_without_search_at_play(train):
     settings = {"learner.learning_rate": 0.01, "learner.batch_size": 64, "learner.rollout_steps": 4}
     run = train("nim", settings, learner="alphazero", steps=1500, num_envs=32, plugins=PLUGINS)
@@ -398,7 +472,7 @@ def test_alphazero_learns_nim_without_search_at_play(train):
     assert result.wins == 4
 
 
-@pytest.mark.parametrize("game", ["saving", "openspiel/pig(winscore=10)", "errands"])
+@pytest.mark.parametrize("game", ["saving", "openspiel/pig(winscore=10)", "openspiel/tic_tac_toe", "errands"])
 def test_alphazero_resumes_exactly(train, caplog, game):
     settings = {"learner.rollout_steps": 3, "learner.memory_steps": 10, "learner.simulations": 4}
     arguments = {"learner": "alphazero", "steps": 24, "plugins": PLUGINS}
