@@ -25,7 +25,8 @@ from measuring import Table, scratch_folder
 SECONDS, TURNS = 4, 2
 COMMON = {"sc2.backend": "sim", "sc2.functions": "all", "run.threads": 1, "run.device": "cpu"}
 PAPER = "configs/sc2/paper.gin"
-SMALL = {"run.num_envs": 768, "ppo.rollout_steps": 16}
+COARSE = {"sc2.screen": 32}
+SMALL = COARSE | {"run.num_envs": 768, "ppo.rollout_steps": 16}
 SMALL |= {"sparse_fully_conv": {"grid": {"screen": 4}, "blocks": {"screen": 1, "minimap": 0}, "rarity": 0}}
 
 
@@ -75,7 +76,7 @@ def rows(peer):
     beside_roaches = [("`fully_conv`", strided, 6)]
     beside_roaches += [("Peer", partial(peer_speed, p, "DefeatRoaches"), 1) for p in peers]
     return {
-        "roaches": ("DefeatRoaches, 32 x 32", partial(ours, "DefeatRoaches"), beside_roaches),
+        "roaches": ("DefeatRoaches, 32 x 32", partial(ours, "DefeatRoaches", COARSE), beside_roaches),
         "small": ("The same, with a small model", partial(ours, "DefeatRoaches", SMALL), beside_roaches),
         "paper": (
             "DefeatRoaches, 64 x 64, the paper's 20 layers",

@@ -88,6 +88,15 @@ class ReplayBuffer:
         offsets = torch.rand(count, dtype=torch.float64).numpy()
         return self.priorities.find((np.arange(count) + offsets) / count)
 
+    def draw_evenly(self, count: int) -> np.ndarray:
+        """Slots with something to learn from, whatever their priorities. It is quicker than `draw`."""
+        slots = torch.randint(self.kept + min(self._written, self.size), (count,)).numpy()
+        is_empty = self.priorities.weights[slots] == 0
+        if is_empty.any():
+            others = slots[~is_empty] if not is_empty.all() else self.draw(count)
+            slots[is_empty] = np.resize(others, is_empty.sum())
+        return slots
+
     def prioritize(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         self.priorities.set(slots, priorities)
         self._highest_priority = max(self._highest_priority, float(priorities.max()))

@@ -181,8 +181,10 @@ class SquashedGaussian(Distribution):
         """A differentiable draw in units from -1 to 1, and its log-density in those units."""
         noise, log_std = torch.randn_like(self._inner.mean), self._inner.log_std
         inner = self._inner.mean.addcmul(log_std.exp(), noise)
-        constant = noise.square().mul_(-0.5).sub_(0.5 * math.log(2 * math.pi))
-        return inner.tanh(), (constant - log_std - _log_tanh_slope(inner)).sum(-1)
+        # log(1 - tanh(x) ** 2) is log(4) + 2 x - 2 softplus(2 x).
+        constant = noise.square().mul_(-0.5).sub_(0.5 * math.log(32 * math.pi))
+        terms = (constant - log_std).sub(inner, alpha=2).add(functional.softplus(inner, beta=2), alpha=4)
+        return inner.tanh(), terms.sum(-1)
 
     def from_units(self, units: Tensor) -> Tensor:
         return self._centre.addcmul(self._reach, units)

@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import reduce
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,7 @@ class Expectation(NamedTuple):
     """Of the lower of the two critics."""
     entropy: Tensor
     target_entropy: Tensor | float
+    """Of the mean row."""
 
 
 @dataclass
@@ -102,13 +104,11 @@ class SAC(Algorithm):
         shape = (sum(self._sizes), 0) if self._is_continuous else (0, math.prod(self._sizes))
         self.critics = TwinCritics(agent, self.critic_hidden, *shape).to(agent.device)
         self.target = self.critics if self.target_share is None else copy.deepcopy(self.critics)
-        self.log_temperature = nn.Parameter(
-            torch.tensor([self.initial_temperature], device=agent.device).log()
-        )
+        self.log_temperature = nn.Parameter(torch.tensor(float(self.initial_temperature), device=agent.device).log())
         decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
         self._critic_optimizer = Optimizer(self.critics.parameters(), "adamw" if decay else "adam", decay)
         self._optimizer = Optimizer([*agent.network.parameters(), self.log_temperature])
-        self._following = list(zip(self.target.parameters(), self.critics.parameters(), strict=True))
+        self._following = list(self.target.parameters()), list(self.critics.parameters())
         self._games = self.context.games()
         self.collector = ReplayCollector(
             agent, self._games, self.memory_steps, 0, self.discount, self.reward_clip
@@ -135,7 +135,7 @@ class SAC(Algorithm):
 
     def update(self, learning_rate: float) -> None:
         """One step for the critics, and then one for the policy and the temperature."""
-        slots = self.collector.buffer.draw(self.batch_size)
+        slots = self.collector.buffer.draw_evenly(self.batch_size)
         inputs = self.collector.inputs(slots)
         critic_loss = self.critic_loss(slots, inputs)
         critic_loss.backward()
@@ -147,8 +147,7 @@ class SAC(Algorithm):
             self._measures[name].append(loss.detach())
         if self.target_share is not None:
             with torch.no_grad():
-                for old, new in self._following:
-                    old.lerp_(new, self.target_share)
+                torch._foreach_lerp_(*self._following, self.target_share)
 
     def critic_loss(self, slots: np.ndarray, inputs: Tensors) -> Tensor:
         """Half the squared error of each critic against r + discount * the soft value of what followed."""
@@ -157,24 +156,24 @@ class SAC(Algorithm):
         known = self.agent.tensors({"reward": reward, "discount": discount, "action": self._encoded(played)})
         with torch.no_grad():
             following = self.expectation(self.target, self.collector.inputs(later))
-            soft_value = following.value + self.log_temperature.exp() * following.entropy
-            target = known["reward"] + known["discount"] * soft_value
+            soft_value = following.value.addcmul(self.log_temperature.exp(), following.entropy)
+            target = known["reward"].addcmul(known["discount"], soft_value)
         rows = self.critics.encode(inputs)
         if self._is_continuous:
-            values = self.critics(torch.cat([rows, known["action"]], 1))[..., 0]
+            values = self.critics(torch.cat([rows, known["action"]], 1)).squeeze(2)
         else:
             values = self.critics(rows)[:, torch.arange(len(slots)), known["action"]]
-        return (values - target).square().mean()
+        return nn.functional.mse_loss(values, target.expand_as(values))
 
     def policy_losses(self, inputs: Tensors) -> Tensors:
         value, entropy, target_entropy = self.expectation(self.critics, inputs)
-        temperature = self.log_temperature[0].detach().exp()
+        value, entropy, temperature = value.mean(), entropy.mean(), self.log_temperature.detach().exp()
         return {
-            "policy_loss": -(value + temperature * entropy).mean(),
-            "temperature_loss": self.log_temperature[0] * (entropy.detach() - target_entropy).mean(),
+            "policy_loss": -value.addcmul(temperature, entropy),
+            "temperature_loss": self.log_temperature * (entropy.detach() - target_entropy),
             "temperature": temperature,
-            "entropy": entropy.detach().mean(),
-            "action_value": value.detach().mean(),
+            "entropy": entropy,
+            "action_value": value,
         }
 
     def expectation(self, critics: TwinCritics, inputs: Tensors) -> Expectation:
@@ -184,15 +183,17 @@ class SAC(Algorithm):
         if self._is_continuous:
             policy = self.agent.network(inputs).policy
             drawn: Tensors = {}
-            entropy: Any = 0.0
-            units = []
+            units, log_densities = [], []
             for name in self._heads:
                 distribution = policy.head(name, drawn)
                 assert isinstance(distribution, SquashedGaussian)
                 unit, log_density = distribution.rsample()
                 units.append(unit)
-                drawn[name], entropy = distribution.from_units(unit), entropy - log_density
-            value = critics(torch.cat([rows, *units], 1), frozen=True).amin(0)[:, 0]
+                log_densities.append(log_density)
+                if len(units) < len(self._heads):
+                    drawn[name] = distribution.from_units(unit)
+            entropy = -reduce(torch.add, log_densities)
+            value = critics(torch.cat([rows, *units], 1), frozen=True).squeeze(2).min(0).values
             return Expectation(value, entropy, sum(self._sizes) * self._target_entropy(-1.0))
         masks = {key: inputs[key].cpu().numpy() for key in self.agent.interface.mask_shapes}
         moves = legal_moves(self.agent.interface.action, masks or {"": np.zeros(len(rows))})
@@ -209,7 +210,7 @@ class SAC(Algorithm):
         values = critics(rows, frozen=True).amin(0)[known["row"], known["column"]]
         terms = log_prob.exp() * torch.stack([values, -log_prob])
         value, entropy = terms.new_zeros(2, len(rows)).index_add(1, known["row"], terms)
-        return Expectation(value, entropy, known["count"].log() * self._target_entropy(0.3))
+        return Expectation(value, entropy, known["count"].log().mean() * self._target_entropy(0.3))
 
     def _target_entropy(self, usual: float) -> float:
         """For each continuous dimension, or as a share of the most that the legal choices allow."""
@@ -225,7 +226,7 @@ class SAC(Algorithm):
     @torch.no_grad()
     def _fit_value_head(self) -> None:
         """It only serves `Agent.value` and the judging of replays, so a least-squares fit will do."""
-        inputs = self.collector.inputs(self.collector.buffer.draw(self.batch_size))
+        inputs = self.collector.inputs(self.collector.buffer.draw_evenly(self.batch_size))
         value, head = self.expectation(self.critics, inputs).value, self.agent.network.value_head
         features = nn.functional.pad(self.agent.network(inputs).features, (0, 1), value=1.0).double()
         ridge = torch.eye(features.shape[1]).to(features) * 1e-3 * len(features)

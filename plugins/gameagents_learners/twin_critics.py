@@ -10,6 +10,8 @@ from gameagents.models import EntryEncoder
 from gameagents.specs import Vector
 
 Tensors = dict[str, Tensor]
+Layers = list[tuple[Tensor, Tensor]]
+_relu_backward = torch.ops.aten.threshold_backward.grad_input
 
 
 class _Flattened(nn.Module):
@@ -31,37 +33,37 @@ class _TwinLayers(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, layers: list[tuple[Tensor, Tensor]], trained: Tensor | None
-    ) -> Tensor:
-        ctx.layers, ctx.is_trained = layers, trained is not None
+    def forward(ctx: Any, rows: Tensor, twins: list[Layers], trained: Tensor | None) -> Tensor:
+        ctx.twins, ctx.is_trained = twins, trained is not None
         ctx.inputs, outputs = ([], []), []
-        for twin, inputs in enumerate(ctx.inputs):
+        for layers, inputs in zip(twins, ctx.inputs, strict=True):
             hidden = rows
-            for weight, bias in ctx.layers:
+            for weight, bias in layers:
                 inputs.append(hidden.relu_() if inputs else hidden)
-                hidden = torch.addmm(bias[twin], hidden, weight[twin])
+                hidden = torch.addmm(bias, hidden, weight)
             outputs.append(hidden)
         return torch.stack(outputs)
 
     @staticmethod
     def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, None, None]:
         total = torch.zeros_like(ctx.inputs[0][0]) if ctx.needs_input_grad[0] else None
-        for twin, slope in enumerate(slopes):
+        ones = slopes.new_ones(1, slopes.shape[1])
+        for layers, inputs, slope in zip(ctx.twins, ctx.inputs, slopes, strict=True):
             # The policy follows only the lower critic, so each has a slope on about half of the rows.
             rows = None if ctx.is_trained else slope.any(1).nonzero()[:, 0]
             slope = slope if rows is None else slope.index_select(0, rows)
-            for depth, (weight, bias) in reversed(list(enumerate(ctx.layers))):
-                hidden = ctx.inputs[twin][depth]
+            for depth, (weight, bias) in reversed(list(enumerate(layers))):
+                hidden = inputs[depth]
                 if ctx.is_trained:
-                    weight.grad[twin].addmm_(hidden.T, slope)
-                    bias.grad[twin, 0].addmv_(slope.T, slope.new_ones(len(slope)))
+                    weight.grad.addmm_(hidden.T, slope)
+                    bias.grad.addmm_(ones, slope)
                 if depth or total is not None:
-                    slope = slope * weight[twin].T if slope.shape[1] == 1 else slope @ weight[twin].T
+                    slope = nn.functional.linear(slope, weight)
                 if depth:
-                    slope.mul_(hidden.sign() if rows is None else hidden.index_select(0, rows).sign_())
+                    hidden = hidden if rows is None else hidden.index_select(0, rows)
+                    _relu_backward(slope, hidden, 0, grad_input=slope)
             if total is not None:
-                total = total + slope if rows is None else total.index_add(0, rows, slope)
+                total = total.add_(slope) if rows is None else total.index_add_(0, rows, slope)
         return total, None, None
 
 
@@ -76,11 +78,12 @@ class TwinCritics(nn.Module):
         sizes = [self.encode(agent.blank_inputs).shape[1] + action_size, *hidden, 1 + choices]
         shapes = list(pairwise(sizes))
         # As torch starts a linear layer.
-        self.weights = nn.ParameterList((2 * torch.rand(2, *shape) - 1) / shape[0] ** 0.5 for shape in shapes)
+        self.weights = nn.ParameterList((2 * torch.rand(shape) - 1) / shape[0] ** 0.5 for shape in 2 * shapes)
         self.biases = nn.ParameterList(
-            (2 * torch.rand(2, 1, after) - 1) / before**0.5 for before, after in shapes
+            (2 * torch.rand(1, after) - 1) / before**0.5 for before, after in 2 * shapes
         )
-        self.layers = list(zip(self.weights, self.biases, strict=True))
+        layers = list(zip(self.weights, self.biases, strict=True))
+        self.twins = [layers[: len(shapes)], layers[len(shapes) :]]
 
     def encode(self, inputs: Tensors) -> Tensor:
         features = self.trunk({name: inputs[name] for name in self._entries})
@@ -88,7 +91,7 @@ class TwinCritics(nn.Module):
 
     def forward(self, rows: Tensor, frozen: bool = False) -> Tensor:
         """[critic, row, output], for encoded observations beside any continuous actions."""
-        rows = _TwinLayers.apply(rows, self.layers, None if frozen else self.layers[0][0])
+        rows = _TwinLayers.apply(rows, self.twins, None if frozen else self.twins[0][0][0])
         if rows.shape[2] == 1:
             return rows
         # Dueling (Wang et al. 2016), so that errors in the large common value favour no choice.

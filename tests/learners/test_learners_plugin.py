@@ -125,8 +125,8 @@ def test_the_squashed_gaussian_agrees_with_torchs_transforms():
 
 
 def one_critic(critics, index, row):
-    for layer, (weight, bias) in enumerate(zip(critics.weights, critics.biases, strict=True)):
-        row = (row.relu() if layer else row) @ weight[index] + bias[index, 0]
+    for layer, (weight, bias) in enumerate(critics.twins[index]):
+        row = (row.relu() if layer else row) @ weight + bias[0]
     return row if row.shape[-1] == 1 else row[0] + row[1:] - row[1:].mean()
 
 
@@ -193,14 +193,14 @@ def test_sacs_continuous_losses_equal_the_papers_and_leave_the_critics_without_a
     losses = sac.policy_losses(inputs)
     torch.testing.assert_close(losses["policy_loss"], -value.mean())
     (losses["policy_loss"] + losses["temperature_loss"]).backward()
-    torch.testing.assert_close(sac.log_temperature.grad[0], entropy.mean() + 1)
+    torch.testing.assert_close(sac.log_temperature.grad, entropy.mean() + 1)
     assert not any(weight.grad.any() for weight in sac.critics.parameters())
 
 
 @pytest.mark.parametrize("game, frozen", [("plane", False), ("plane", True), ("errands", False)])
 def test_the_critics_own_backward_pass_equals_autograds(session, game, frozen):
     critics = session(game, {"sac.critic_hidden": [8, 6]}, learner="sac").trainer.learner.critics
-    rows = torch.randn(9, critics.weights[0].shape[1], requires_grad=True)
+    rows = torch.randn(9, critics.weights[0].shape[0], requires_grad=True)
     weights = [*critics.weights, *critics.biases]
     slow = torch.stack([torch.stack([one_critic(critics, twin, row) for row in rows]) for twin in (0, 1)])
     wanted = torch.autograd.grad(slow.amin(0).sin().sum(), [rows, *weights])

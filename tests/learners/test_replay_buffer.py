@@ -156,3 +156,13 @@ def test_a_memory_that_will_not_fit_is_refused_with_its_size(cli, toys, workdir,
 def test_a_memory_too_small_for_the_games_is_refused(train):
     with pytest.raises(gameagents.InputError, match="at least 8 for 2 games"):
         train("counter", {"dqn.memory_steps": 7}, learner="dqn")
+
+
+def test_even_draws_ignore_priorities_but_never_give_an_empty_slot():
+    memory = numbered_memory(10, kept=8)
+    slots = keep_episode(memory, 3)
+    memory.prioritize(slots[:1], np.array([100.0]))
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        drawn, counts = np.unique([memory.draw_evenly(32)[0] for _ in range(600)], return_counts=True)
+    assert drawn.tolist() == [0, 1, 2] and chisquare(counts).pvalue > 0.01
