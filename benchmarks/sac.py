@@ -32,7 +32,7 @@ THEIR_SETTINGS = {
     "sac.learning_rate": 3e-4,
     "sac.initial_temperature": 1,
 }
-SPEED_SECONDS, TURNS, LEAST_RATIO, CHEETAH_SECONDS, CHEETAH_EPISODES = 12, 3, 1.5, 90, 5
+SPEED_SECONDS, TURNS, LEAST_RATIO, CHEETAH_SECONDS, CHEETAH_EPISODES = 12, 3, 1.5, 45, 5
 
 
 def ours(config: str, settings: dict, **arguments: object) -> gameagents.Run:

@@ -104,7 +104,9 @@ class SAC(Algorithm):
         shape = (sum(self._sizes), 0) if self._is_continuous else (0, math.prod(self._sizes))
         self.critics = TwinCritics(agent, self.critic_hidden, *shape).to(agent.device)
         self.target = self.critics if self.target_share is None else copy.deepcopy(self.critics)
-        self.log_temperature = nn.Parameter(torch.tensor(float(self.initial_temperature), device=agent.device).log())
+        self.log_temperature = nn.Parameter(
+            torch.tensor(float(self.initial_temperature), device=agent.device).log()
+        )
         decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
         self._critic_optimizer = Optimizer(self.critics.parameters(), "adamw" if decay else "adam", decay)
         self._optimizer = Optimizer([*agent.network.parameters(), self.log_temperature])
@@ -154,10 +156,10 @@ class SAC(Algorithm):
         reward, discount, later = self.collector.buffer.returns(slots, self.n_steps)
         played = [self.collector.buffer.actions[name][slots] for name in self._heads]
         known = self.agent.tensors({"reward": reward, "discount": discount, "action": self._encoded(played)})
-        with torch.no_grad():
+        with torch.inference_mode():
             following = self.expectation(self.target, self.collector.inputs(later))
             soft_value = following.value.addcmul(self.log_temperature.exp(), following.entropy)
-            target = known["reward"].addcmul(known["discount"], soft_value)
+        target = known["reward"].addcmul(known["discount"], soft_value)
         rows = self.critics.encode(inputs)
         if self._is_continuous:
             values = self.critics(torch.cat([rows, known["action"]], 1)).squeeze(2)

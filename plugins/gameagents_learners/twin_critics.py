@@ -21,28 +21,28 @@ class _Flattened(nn.Module):
         self.encoders = nn.ModuleList(EntryEncoder(agent.observation_spec[name]) for name in self._names)
 
     def forward(self, inputs: Tensors) -> Tensor:
-        return torch.cat(
-            [encoder(inputs[name]) for name, encoder in zip(self._names, self.encoders, strict=True)], 1
-        )
+        parts = [encoder(inputs[name]) for name, encoder in zip(self._names, self.encoders, strict=True)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+
+def _through(layers: Layers, rows: Tensor, inputs: list[Tensor]) -> Tensor:
+    """Dense layers with ReLU between them. What each one reads is added to `inputs`."""
+    for weight, bias in layers:
+        inputs.append(rows.relu_() if inputs else rows)
+        rows = rows.mm(weight).add_(bias)  # addmm would first copy the bias into every row
+    return rows
 
 
 class _TwinLayers(torch.autograd.Function):
-    """Dense layers with ReLU between them, twice. Its backward pass skips rows that have no slope.
+    """Both critics' layers, with a backward pass that skips rows that have no slope.
 
     It adds to the weights' `grad` itself, unless `trained` is None. That argument also tells autograd so.
     """
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, twins: list[Layers], trained: Tensor | None) -> Tensor:
-        ctx.twins, ctx.is_trained = twins, trained is not None
-        ctx.inputs, outputs = ([], []), []
-        for layers, inputs in zip(twins, ctx.inputs, strict=True):
-            hidden = rows
-            for weight, bias in layers:
-                inputs.append(hidden.relu_() if inputs else hidden)
-                hidden = torch.addmm(bias, hidden, weight)
-            outputs.append(hidden)
-        return torch.stack(outputs)
+        ctx.twins, ctx.is_trained, ctx.inputs = twins, trained is not None, ([], [])
+        return torch.stack([_through(own, rows, seen) for own, seen in zip(twins, ctx.inputs, strict=True)])
 
     @staticmethod
     def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, None, None]:
@@ -91,7 +91,10 @@ class TwinCritics(nn.Module):
 
     def forward(self, rows: Tensor, frozen: bool = False) -> Tensor:
         """[critic, row, output], for encoded observations beside any continuous actions."""
-        rows = _TwinLayers.apply(rows, self.twins, None if frozen else self.twins[0][0][0])
+        if torch.is_grad_enabled():
+            rows = _TwinLayers.apply(rows, self.twins, None if frozen else self.twins[0][0][0])
+        else:  # Keeping nothing lets the second critic reuse the first one's memory, while that is cached.
+            rows = torch.stack([_through(layers, rows, []) for layers in self.twins])
         if rows.shape[2] == 1:
             return rows
         # Dueling (Wang et al. 2016), so that errors in the large common value favour no choice.
