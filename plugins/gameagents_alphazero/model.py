@@ -151,9 +151,9 @@ class Board(nn.Module):
                 size += sides * encoders[name].flat_size
                 continue
             self.towers.append(_Tower(entry, encoders[name].size, sides, channels, blocks))
-            self.readers.append(_Reader(entry, channels))
+            self.readers.append(reader := _Reader(entry, channels))
             self._grids.append(name)
-            size += self.readers[-1].size
+            size += reader.size
         self.dense = dense(size, [hidden, hidden])
         board: Any = observation_spec[self._grids[0]] if self._grids else None
         heads = {
@@ -169,7 +169,8 @@ class Board(nn.Module):
             name: encoder(observation[name])
             for name, encoder in zip(self.entries, self.encoders, strict=True)
         }
-        parts, maps, places = [], {}, []
+        parts, maps = [], {}
+        places: list[Tensor] = []  # of the first board
         first = next(iter(encoded.values()))
         side = first.new_ones(first.shape[0], 1) if self._side is None else encoded[self._side].flatten(1)
         for name, values in encoded.items():

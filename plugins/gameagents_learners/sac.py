@@ -110,7 +110,7 @@ class SAC(Algorithm):
         decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
         self._critic_optimizer = Optimizer(self.critics.parameters(), "adamw" if decay else "adam", decay)
         self._optimizer = Optimizer([*agent.network.parameters(), self.log_temperature])
-        self._following = list(self.target.parameters()), list(self.critics.parameters())
+        self._following: list[list[Tensor]] = [list(own.parameters()) for own in (self.target, self.critics)]
         self._games = self.context.games()
         self.collector = ReplayCollector(
             agent, self._games, self.memory_steps, 0, self.discount, self.reward_clip
@@ -149,7 +149,7 @@ class SAC(Algorithm):
             self._measures[name].append(loss.detach())
         if self.target_share is not None:
             with torch.no_grad():
-                torch._foreach_lerp_(*self._following, self.target_share)
+                torch._foreach_lerp_(self._following[0], self._following[1], self.target_share)
 
     def critic_loss(self, slots: np.ndarray, inputs: Tensors) -> Tensor:
         """Half the squared error of each critic against r + discount * the soft value of what followed."""
