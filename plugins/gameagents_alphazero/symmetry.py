@@ -8,8 +8,8 @@ import torch
 
 from gameagents.search import ForwardModel, Moves, Positions, Successors, legal_moves
 from gameagents.specs import Layers
+from gameagents_alphazero.window import Arrays
 
-Arrays = dict[str, np.ndarray]
 UNKNOWN = -1
 _TRIAL_MOVES = 1000
 
