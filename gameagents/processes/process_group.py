@@ -5,6 +5,7 @@ The group is an object, not torch's global one, so it can be formed anew when a 
 
 import socket
 import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -42,8 +43,8 @@ class ProcessGroup:
         """As the first member, give the address at which the others are to join."""
         # torch's TCP store asks a name server about each address, even a loopback one.
         if is_loopback(ip):
-            self._folder = tempfile.TemporaryDirectory(prefix="gameagents-")
-            return str(Path(self._folder.name, "store"))
+            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="gameagents-")
+            return str(Path(self._folder.name, uuid.uuid4().hex))
         # Left to itself, torch's store listens on every interface.
         listener = socket.create_server((ip, 0))
         port = listener.getsockname()[1]
@@ -70,6 +71,9 @@ class ProcessGroup:
     def leave(self) -> None:
         """Its connections close, which wakes any member that is waiting for this one."""
         self._gloo = self._store = None
+
+    def close(self) -> None:
+        """Only once all members have left: torch's file store aborts a process that leaves after the store's folder has gone."""
         if self._folder is not None:
             self._folder.cleanup()
 

@@ -51,6 +51,7 @@ class _Leader(Trainer):
         super().__init__(config, agent, hosts, seed, self._group)
         self._restarts = RestartBudget(config.env.max_restarts, "learner", "its episodes are dropped")
         self._followers = {rank: self._recruit(rank, seed) for rank in range(1, config.run.learners)}
+        self._resources.callback(self._group.close)
         self._resources.callback(lambda: hosts.stop(list(self._followers.values())))
         self._resources.callback(self._group.leave)
 

@@ -29,7 +29,11 @@ def together(size, work):
         return work(teams[rank])
 
     with ThreadPoolExecutor(size) as threads:
-        return list(threads.map(member, range(size)))
+        results = list(threads.map(member, range(size)))
+    for team in teams:  # The leader goes first, as it may when another member's error wakes it.
+        team.leave()
+    teams[0].close()
+    return results
 
 
 def test_two_learners_equal_one_with_the_doubled_batch(train):
