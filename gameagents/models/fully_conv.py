@@ -31,6 +31,7 @@ Stride = Annotated[int, Range(1, 16)]
 Channels = Annotated[int, Range(1, 1024)]
 Blocks = Annotated[int, Range(0, 64)]
 Reach = Annotated[int, Range(0, 8)]
+Salience = Annotated[float, Range(0, 100)]
 
 
 def split_entries(spec: ObservationSpec, model: str) -> tuple[dict[str, Layers | Image], dict[str, Vector]]:
@@ -96,6 +97,7 @@ class FullyConv(nn.Module):
         blocks: Blocks = 3,
         hidden: Width = 128,
         detail: Reach | None = 2,
+        salience: Salience = 0.0,
     ) -> None:
         super().__init__()
         spatial, vectors = split_entries(observation_spec, "fully_conv")
@@ -116,7 +118,7 @@ class FullyConv(nn.Module):
         for name, head in pointers.items():
             source = sources[str(head.over)]
             if detail is not None and (head.height, head.width) == (source.entry.height, source.entry.width):
-                self.details.append(Detail(source, 2 * detail + 1))
+                self.details.append(Detail(source, 2 * detail + 1, salience))
                 self._detailed[name] = str(head.over)
 
     def forward(self, observation: Mapping[str, Tensor]) -> Features:

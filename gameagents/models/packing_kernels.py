@@ -202,6 +202,37 @@ def centring_rows(grids: Array, patches: int) -> tuple[Array, Array, Array]:
 
 
 @_kernel
+def cell_rows(
+    grids: Array, starts: Array, colours: Array, weights: Array, count: int
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Lists the pairs of a frame and a colour that it shows, as two arrays.
+
+    Then, from a sparse matrix [patch, colour] of width `count`, gives [frame * cell, pair], with rows that sum to 1.
+    """
+    offsets, cell = np.zeros(grids.size + 1, np.int32), 0
+    for patch in grids.flat:
+        offsets[cell + 1] = offsets[cell] + starts[patch + 1] - starts[patch]
+        cell += 1
+    columns, shares = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    frames, shown = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
+    pair_of, found, filled = np.zeros(count, np.int32), 0, 0  # which holds a pair plus 1
+    for frame in range(len(grids)):
+        earlier = found
+        for patch in grids[frame]:
+            total = np.float32(0)
+            for index in range(starts[patch], starts[patch + 1]):
+                total += weights[index]
+            for index in range(starts[patch], starts[patch + 1]):
+                colour = colours[index]
+                if pair_of[colour] <= earlier:
+                    frames[found], shown[found], pair_of[colour] = frame, colour, found + 1
+                    found += 1
+                columns[filled], shares[filled] = pair_of[colour] - 1, weights[index] / total
+                filled += 1
+    return frames[:found], shown[:found], offsets, columns, shares
+
+
+@_kernel
 def feature_rows(
     values: Array, first_rows: Array, highest: Array, factors: Array, is_logarithmic: Array
 ) -> tuple[Array, Array, Array]:

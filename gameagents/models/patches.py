@@ -81,10 +81,10 @@ class Detail(nn.Module):
 
     offsets: Tensor
 
-    def __init__(self, source: PatchEncoder, side: int) -> None:
+    def __init__(self, source: PatchEncoder, side: int, salience: float = 0.0) -> None:
         super().__init__()
         channels, stride = source.encoder.size, source.stride
-        self.kernel = nn.Parameter(torch.zeros(1, channels, side, side))
+        self.kernel = nn.Parameter(torch.full((1, channels, side, side), salience / side**2))
         self._stride, self._rim = stride, side // 2
         self._size = source.entry.height, source.entry.width
         self._canvas = [cells * stride + side - 1 for cells in source.grid]

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,10 +17,11 @@ from gameagents.devices import constant
 from gameagents.errors import InputError, unknown_name
 from gameagents.limits import Range, Width
 from gameagents.models.features import Features
-from gameagents.models.fully_conv import Blocks, Channels, split_entries
+from gameagents.models.fully_conv import Blocks, Channels, Salience, split_entries
 from gameagents.models.layers import conv, initialized, runs_compiled
 from gameagents.models.packing import PackedLayers
-from gameagents.models.rarity import fingerprints, log_counts
+from gameagents.models.pixels import DensePixels, PackedPixels, Pixels, in_cell
+from gameagents.models.rarity import log_counts
 from gameagents.models.sparse_products import FeatureEmbedding, SparseMatrix
 from gameagents.policy.actions import centres
 from gameagents.policy.coarse_to_fine import CoarseToFine, Tiling
@@ -60,51 +60,12 @@ def _block(channels: int) -> nn.Module:
     return nn.Sequential(layer, nn.ReLU(inplace=True))
 
 
-class _DensePixels:
-    """Each method takes the rows of the batch, and some a cell for each row. None stands for all."""
-
-    def __init__(self, values: Tensor, embedded: Tensor) -> None:
-        """Both are [batch, cell, place, ...]."""
-        self._values, self._embedded = values, embedded
-
-    def embeddings(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
-        return _in_cell(self._embedded, rows, cell)
-
-    def colour_ids(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
-        return fingerprints(_in_cell(self._values, rows, cell))
-
-    def patch_ids(self, rows: Tensor | None) -> Tensor:
-        return fingerprints(self.colour_ids(rows, None))
-
-
-class _PackedPixels:
-    """As `_DensePixels`."""
-
-    def __init__(self, packed: PackedLayers, colours: Tensor) -> None:
-        self._packed, self._colours = packed, colours
-
-    def embeddings(self, rows: Tensor | None, cell: Tensor | None) -> Tensor:
-        ids = self.colour_ids(rows, cell)
-        chosen = SparseMatrix.of_bags(ids.reshape(-1, 1), 1.0, len(self._colours))
-        return (chosen @ self._colours).view(*ids.shape, -1)
-
-    def colour_ids(self, rows: Tensor | None, cell: Tensor | None) -> np.ndarray:
-        grids = self.patch_ids(rows)
-        return self._packed.patches[grids if cell is None else grids[np.arange(len(grids)), cell.numpy()]]
-
-    def patch_ids(self, rows: Tensor | None) -> np.ndarray:
-        return self._packed.grids if rows is None else self._packed.grids[rows.numpy()]
-
-
-_Pixels = _DensePixels | _PackedPixels
-
-
 class _View(NamedTuple):
     """One batch of an entry, as the point heads see it."""
 
     cells: Tensor
     """[batch, cell, channel]"""
-    pixels: _Pixels
+    pixels: Pixels
 
 
 class _Tower(nn.Module):
@@ -156,7 +117,7 @@ class _Tower(nn.Module):
         """On a log scale, so that a building that fills its cell does not outweigh a unit of one pixel."""
         return self.stem(moments).relu().log1p()
 
-    def _from_dense(self, values: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, _Pixels]:
+    def _from_dense(self, values: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Pixels]:
         """Gives the cells' mean apart from them, as what is the same everywhere would drown the rest."""
         (rows, columns), (tall, wide) = self.tiling.grid, self.tiling.cell_shape
         layers = self._padded(values).unflatten(3, (columns, wide)).unflatten(2, (rows, tall))
@@ -165,23 +126,15 @@ class _Tower(nn.Module):
         embedded = embedded.unflatten(0, (-1, self.tiling.cells, self.tiling.places))
         cells = self._from_moments((self.moment_basis.T @ embedded).flatten(2))
         mean = cells.mean(1)
-        return (cells - mean[:, None]).to(dtype), mean, _DensePixels(by_cell, embedded)
+        return (cells - mean[:, None]).to(dtype), mean, DensePixels(by_cell, embedded)
 
-    def _from_packed(self, packed: PackedLayers, dtype: torch.dtype) -> tuple[Tensor, Tensor, _Pixels]:
+    def _from_packed(self, packed: PackedLayers, dtype: torch.dtype) -> tuple[Tensor, Tensor, Pixels]:
         colours = self.embedding(torch.from_numpy(packed.palette)).relu()
         moments = packed.moments(self.moment_basis) @ colours
         patches = self._from_moments(moments.view(len(packed.patches), -1))
         mean = packed.averaging() @ patches
         cells = packed.centring() @ torch.cat([patches, mean]).to(dtype)
-        return cells.view(*packed.grids.shape, -1), mean, _PackedPixels(packed, colours)
-
-
-def _in_cell(by_cell: Tensor, rows: Tensor | None, cell: Tensor | None) -> Tensor:
-    """From [batch, cell, ...], what one cell of each of `rows` holds; or with None, all their cells."""
-    if cell is None:
-        return on_rows(by_cell, rows)
-    rows = torch.arange(cell.shape[0], device=cell.device) if rows is None else rows
-    return by_cell.flatten(0, 1).index_select(0, rows * by_cell.shape[1] + cell)
+        return cells.view(*packed.grids.shape, -1), mean, PackedPixels(packed, colours)
 
 
 class _Pointer(nn.Module):
@@ -190,9 +143,12 @@ class _Pointer(nn.Module):
     The position's terms are quadratic, so a query can also ask for the surroundings of any point.
     """
 
-    def __init__(self, channels: int, hidden: int, salience: float, rarity: float, is_masked: bool) -> None:
+    def __init__(
+        self, channels: int, hidden: int, salience: float, rarity: float, pixel_gain: float, is_masked: bool
+    ) -> None:
         super().__init__()
         self._is_masked, self._salience, self._rarity = is_masked, salience, rarity
+        self._pixel_gain = pixel_gain
         # Features are positive where there is something. A query that could shun them all would learn from
         # one bad click on a friend to avoid foes too. So it becomes two: one that sums to 0, and a fixed one.
         centring = functional.pad(torch.eye(channels) - 1 / channels, (0, channels, 0, _TERMS))
@@ -203,26 +159,32 @@ class _Pointer(nn.Module):
         self.from_vector = initialized(nn.Linear(hidden, 2 * channels), 1.0)
         self.from_cell = initialized(nn.Linear(channels, 2 * channels, bias=False), 1.0)
         self.place_query = initialized(nn.Linear(2 * channels, channels + _TERMS), _POINTER_GAIN)
+        self.pixel_query = initialized(nn.Linear(hidden, channels), _POINTER_GAIN) if pixel_gain else None
 
     def forward(
         self, tower: _Tower, view: _View, vector: Tensor, rows: Tensor | None
     ) -> Tensor | CoarseToFine:
         cells, wish = on_rows(view.cells, rows).float(), self.from_vector(vector)
+        wanted = None if self.pixel_query is None else self.pixel_query(vector) * self._pixel_gain
 
         def place_logits(cell: Tensor | None) -> Tensor:
             pixels = view.pixels.embeddings(rows, cell)
             if cell is not None:
-                query = self.place_query((self.from_cell(_in_cell(cells, None, cell)) + wish).relu())
+                query = self.place_query((self.from_cell(in_cell(cells, None, cell)) + wish).relu())
                 logits = self._match(query, pixels, tower.place_basis)
             else:
                 query = self.place_query((self.from_cell(cells) + wish[:, None]).relu())
                 logits = self._match(query.flatten(0, 1), pixels.flatten(0, 1), tower.place_basis)
                 logits = logits.unflatten(0, (-1, tower.tiling.cells))
+            if wanted is not None:
+                logits = logits + torch.bmm(pixels.flatten(1, -2), wanted[:, :, None]).view_as(logits)
             if self._rarity:
                 logits = logits.sub(log_counts(view.pixels.colour_ids(rows, cell)), alpha=self._rarity)
             return logits
 
         cell_logits = self._match(self.cell_query(vector), cells, tower.cell_basis)
+        if wanted is not None:
+            cell_logits = cell_logits + view.pixels.cell_matches(rows, wanted, self._rarity)
         if self._rarity:
             cell_logits = cell_logits.sub(log_counts(view.pixels.patch_ids(rows)), alpha=self._rarity)
         pixels = CoarseToFine(cell_logits, place_logits, tower.tiling)
@@ -250,8 +212,9 @@ class SparseFullyConv(nn.Module):
         blocks: Blocks | Mapping[str, Blocks] = _USUAL_BLOCKS,
         channels: Channels = 16,
         hidden: Width = 64,
-        salience: Annotated[float, Range(0, 100)] = 4.0,
+        salience: Salience = 4.0,
         rarity: Annotated[float, Range(0, 10)] = 0.0,
+        pixel_gain: Annotated[float, Range(0, 100)] = 0.0,
     ) -> None:
         super().__init__()
         spatial, vectors = split_entries(observation_spec, "sparse_fully_conv")
@@ -274,7 +237,8 @@ class SparseFullyConv(nn.Module):
         pointed = {name: h for name, h in points.items() if sizes.get(h.over) == (h.height, h.width)}
         self._pointed = {name: self._spatial.index(str(head.over)) for name, head in pointed.items()}
         self.pointers = nn.ModuleList(
-            _Pointer(channels, hidden, salience, rarity, bool(head.mask)) for head in pointed.values()
+            _Pointer(channels, hidden, salience, rarity, pixel_gain, bool(head.mask))
+            for head in pointed.values()
         )
 
     def pack(self, observation: Mapping[str, Tensor]) -> dict[str, Any]:

@@ -15,11 +15,11 @@ ANY_MAP = Game(
     prepare="gameagents_sc2.settings:Settings",
     resolve_helpers="gameagents_sc2.envs:make_resolver",
     call_names="gameagents_sc2.envs:call_names",
-    config="configs/sc2.gin",
+    config="configs/sc2/fully_conv.gin",
 )
 
 
-def scenario_game(scenario: Scenario, *, config: str = "configs/sc2.gin") -> Game:
+def scenario_game(scenario: Scenario, *, config: str = "configs/sc2/fully_conv.gin") -> Game:
     """Give the game `sc2/<name>`, for a `gameagents_games` hook to return."""
     return replace(
         ANY_MAP,

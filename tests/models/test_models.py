@@ -90,6 +90,15 @@ def test_skipping_empty_patches_equals_plain_convolutions(height, width, stride,
     torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in losses), atol=1e-4, rtol=1e-4)
 
 
+def test_salience_favours_the_middle_of_a_thing_and_leaves_open_ground_alone():
+    source = PatchEncoder(Layers(FEATURES, 12, 12), 4)
+    layers = torch.zeros(1, 4, 12, 12, dtype=torch.int64)
+    layers[0, 0, 2:7, 5:10] = 1
+    logits = Detail(source, 5, salience=10)(source(layers)).view(12, 12)
+    assert logits.argmax() == 4 * 12 + 7 and logits[9:].eq(0).all()
+    torch.testing.assert_close(logits.max(), 10 * source.encoder(layers)[0, :, 4, 7].sum())
+
+
 def test_each_cell_of_a_map_gives_the_logits_of_its_own_pixels():
     maps = torch.zeros(1, 1, 5, 6)
     maps[0, 0, 1, 5] = 1

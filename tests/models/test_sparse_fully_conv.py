@@ -12,6 +12,7 @@ from gameagents.errors import InputError
 from gameagents.learners.rollout import Collector
 from gameagents.models.network import Network
 from gameagents.models.packing import PackedLayers
+from gameagents.models.pixels import DensePixels, PackedPixels
 from gameagents.models.sparse_fully_conv import SparseFullyConv
 from gameagents.models.sparse_products import FeatureEmbedding
 from gameagents.policy.coarse_to_fine import Tiling
@@ -107,7 +108,7 @@ def inputs(rows):
 def network(**settings):
     built = Network(
         lambda: SparseFullyConv(
-            OBSERVATION, ACTION, grid=4, blocks={"camera": 0}, channels=4, hidden=8, rarity=0.5
+            OBSERVATION, ACTION, grid=4, blocks={"camera": 0}, channels=4, hidden=8, rarity=0.5, pixel_gain=2
         ),
         inputs(1),
         ACTION,
@@ -195,3 +196,20 @@ def test_with_rarity_each_kind_of_cell_and_of_pixel_in_it_starts_equally_likely(
     assert [chances[picture[0, 0] == kind].sum().item() for kind in range(3)] == pytest.approx(
         [2 / 3, 1 / 6, 1 / 6], abs=0.02
     )
+
+
+@pytest.mark.parametrize("rarity", [0, 1, 2])
+def test_a_cells_match_is_the_log_of_its_pixels_weighted_mean_odds(rarity):
+    frames = torch.randint(4, (5, 1, 6, 6)) * (torch.rand(5, 1, 6, 6) < 0.4)
+    packed, rows = PackedLayers.of(frames, Tiling(6, 6, 2)), torch.tensor([4, 1, 1])
+    table, query = torch.randn(4, 3), torch.randn(3, 3)
+    by_cell = frames[:, 0].unfold(1, 3, 3).unfold(2, 3, 3).reshape(5, 4, 9)
+    expected = torch.zeros(3, 4)
+    for row, cell in itertools.product(range(3), range(4)):
+        pixels = by_cell[rows[row], cell].tolist()
+        weights = torch.tensor([float(pixels.count(pixel)) ** -rarity for pixel in pixels])
+        expected[row, cell] = ((table[pixels] @ query[row]).exp() @ weights / weights.sum()).log()
+    colours = table[packed.palette[:, 0].astype(int)]
+    for pixels in (PackedPixels(packed, colours), DensePixels(by_cell[..., None], table[by_cell])):
+        torch.testing.assert_close(pixels.cell_matches(rows, query, rarity), expected)
+        assert pixels.cell_matches(rows, 1000 * query, rarity).isfinite().all()
