@@ -57,27 +57,28 @@ class _Stack:
         flat = (torch.empty(0).set_(tensor.untyped_storage()) for tensor in (first, first.grad))
         self._weights, self._gradient = (tensor.numpy() for tensor in flat)
         self.size = len(self._weights)
-        self._transposed = torch.zeros(len(self._weights)).numpy()
+        self._copies = torch.zeros(2, 2 * len(self._weights)).numpy()
+        self.has_changed = True
+        """Whether the weights may differ from the copies that the kernels read."""
         self._relu = any(isinstance(layer, nn.ReLU) for layer in trunk.modules())
         self._first_output = first_output
-        self._width = max(layer.out_features for layer in hidden)
+        self._width = max(layer.out_features for layer in hidden) + kernels.PADDING
         self._hidden = np.zeros((len(hidden), 0), np.float32)
 
-    def refresh(self) -> None:
-        kernels.transpose(self._weights, self._transposed, self._table[: len(self._hidden)])
-
     def forward(self, x: np.ndarray, out: np.ndarray) -> None:
+        if self.has_changed:
+            kernels.copy_weights(self._weights, self._copies, self._table[: len(self._hidden)])
+            self.has_changed = False
         # Tiles reach past the last row.
         if self._hidden.shape[1] < (room := (len(x) + kernels.TILE_ROWS) * self._width):
             self._hidden = torch.zeros(len(self._hidden), room).numpy()  # torch aligns to cache lines
         kernels.forward(
-            self._weights, self._transposed, self._table, self._relu, x, self._hidden, out, self._first_output
+            self._weights, self._copies, self._table, self._relu, x, self._hidden, out, self._first_output
         )
 
     def backward(self, x: np.ndarray, slope: np.ndarray) -> None:
-        kernels.backward(
-            self._weights, self._gradient, self._table, self._relu, x, self._hidden, slope, self._first_output
-        )
+        arrays = self._weights, self._copies, self._gradient, self._table
+        kernels.backward(*arrays, self._relu, x, self._hidden, slope, self._first_output)
 
 
 class CompiledBackend(Collector):
@@ -127,7 +128,7 @@ class CompiledBackend(Collector):
 
     def _refresh(self) -> None:
         for stack in self._stacks:
-            stack.refresh()
+            stack.has_changed = True
 
     def _forward(self, x: np.ndarray) -> np.ndarray:
         out = np.empty((len(x), self._everything.shape[1] + 1), np.float32)

@@ -16,62 +16,109 @@ from numba.core import cgutils
 from gameagents.compiling import cached_kernel, data_pointers
 
 Array = np.ndarray
-# As large a tile as the vector registers hold. The results do not depend on it.
-TILE_ROWS, TILE_COLUMNS = 8 if binding.get_host_cpu_features().get("avx512f") else 4, 32
+_HAS_AVX512 = binding.get_host_cpu_features().get("avx512f")
+# As large a tile, and as long a strip of one row, as the vector registers hold. The results depend on neither.
+TILE_ROWS, TILE_COLUMNS = 8 if _HAS_AVX512 else 4, 32
+_STRIP_COLUMNS = 128 if _HAS_AVX512 else 64
+PADDING = 16
+"""Follows each row of a scratch matrix. Rows that lie a power of two apart would share few lines of the cache."""
+_RUN = 32  # factors that are tested for zero at once
 MEASURES = ("policy_loss", "clip_fraction", "value_loss", "entropy", "loss", "kl")
-_BLOCK_ROWS = 64  # so that a block's activations stay in the cache
+_BLOCK_ROWS = 128  # so that a block's activations stay in the cache
 _F = np.float32
+_ONE, _YES = np.int64(1), np.bool_(True)  # For a literal, numba would compile the callee once more.
 intrinsic: Any = numba.extending.intrinsic
 
 # All of fastmath but the assumption of finite numbers, so that a divergence still shows.
 _compiled = cached_kernel(error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
-_LANES = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
-
-
-def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any) -> Any:
+def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any, count: int = TILE_COLUMNS) -> Any:
     address = builder.gep(data, [builder.add(start, builder.mul(index, step))])
-    return builder.bitcast(address, _LANES.as_pointer())
+    return builder.bitcast(address, ir.VectorType(ir.FloatType(), count).as_pointer())
 
 
 def _accumulate(builder: Any, total: Any, factor: Any, lanes: Any) -> None:
     """*total += factor * lanes."""
-    first = builder.insert_element(ir.Constant(_LANES, None), factor, ir.IntType(32)(0))
-    zeros = ir.Constant(ir.VectorType(ir.IntType(32), TILE_COLUMNS), None)
+    first = builder.insert_element(ir.Constant(lanes.type, None), factor, ir.IntType(32)(0))
+    zeros = ir.Constant(ir.VectorType(ir.IntType(32), lanes.type.count), None)
     everywhere = builder.shuffle_vector(first, first, zeros)
     product = builder.fmul(everywhere, lanes, flags=["contract"])
     builder.store(builder.fadd(builder.load(total, align=4), product, flags=["contract"]), total, align=4)
 
 
 @intrinsic
-def _add_scaled(typing: Any, target: Any, at: Any, source: Any, start: Any, count: Any, factor: Any) -> Any:
-    """target[at : at + count] += factor * source[start : start + count], in whole tile widths."""
+def _nonzero_bits(typing: Any, values: Any, at: Any) -> Any:
+    """A bit for each of the `_RUN` values from `at` on, which is set unless the value is zero."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target, at, source, start, count, factor = data_pointers(context, builder, signature, values)
-        step = count.type(TILE_COLUMNS)
-        with cgutils.for_range(builder, builder.udiv(count, step)) as loop:
-            lanes = builder.load(_lanes_at(builder, source, start, loop.index, step), align=4)
-            _accumulate(builder, _lanes_at(builder, target, at, loop.index, step), factor, lanes)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, at = data_pointers(context, builder, signature, arguments)
+        lanes = builder.load(_lanes_at(builder, values, at, at.type(0), at.type(0), _RUN), align=4)
+        return builder.bitcast(builder.fcmp_unordered("!=", lanes, lanes.type(None)), ir.IntType(_RUN))
 
-    return numba.void(target, numba.int64, source, numba.int64, numba.int64, numba.float32), generate
+    return numba.uint32(values, numba.int64), generate
+
+
+def _strip_adder(columns: int) -> Any:
+    @intrinsic
+    def add_strip(
+        typing: Any,
+        c: Any,
+        c_at: Any,
+        a: Any,
+        a_at: Any,
+        a_step: Any,
+        b: Any,
+        b_at: Any,
+        b_step: Any,
+        bits: Any,
+    ) -> Any:
+        """c[j] += sum of a[k] * b[k, j] over the k whose bit is set. At least one is."""
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            c, c_at, a, a_at, a_step, b, b_at, b_step, bits = data_pointers(
+                context, builder, signature, values
+            )
+            target = _lanes_at(builder, c, c_at, bits.type(0), bits.type(0), columns)
+            total = cgutils.alloca_once_value(builder, builder.load(target, align=4))
+            bits_left = cgutils.alloca_once_value(builder, bits)
+            loop, after = builder.append_basic_block(), builder.append_basic_block()
+            builder.branch(loop)
+            builder.position_at_end(loop)
+            left = builder.load(bits_left)
+            lowest = builder.cttz(left, cgutils.true_bit)
+            factor = builder.load(builder.gep(a, [builder.add(a_at, builder.mul(lowest, a_step))]))
+            lanes = builder.load(_lanes_at(builder, b, b_at, lowest, b_step, columns), align=4)
+            _accumulate(builder, total, factor, lanes)
+            left = builder.and_(left, builder.sub(left, left.type(1)))
+            builder.store(left, bits_left)
+            builder.cbranch(cgutils.is_not_null(builder, left), loop, after)
+            builder.position_at_end(after)
+            builder.store(builder.load(total), target, align=4)
+
+        index = numba.int64
+        return numba.void(c, index, a, index, index, b, index, index, index), generate
+
+    return add_strip
+
+
+_add_long_strip, _add_short_strip = _strip_adder(_STRIP_COLUMNS), _strip_adder(TILE_COLUMNS)
 
 
 @intrinsic
 def _add_tile(
-    typing: Any, c: Any, c_at: Any, a: Any, a_at: Any, a_steps: Any, b: Any, b_at: Any, width: Any, depth: Any
+    typing: Any, c: Any, c_at: Any, a: Any, a_at: Any, b: Any, b_at: Any, steps: Any, depth: Any
 ) -> Any:
     """c[i, j] += sum over k of a[i, k] * b[k, j], for one tile, which LLVM keeps in vector registers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        c, c_at, a, a_at, a_steps, b, b_at, width, depth = data_pointers(context, builder, signature, values)
-        row_step, depth_step = cgutils.unpack_tuple(builder, a_steps)
-        rows = [width.type(row) for row in range(TILE_ROWS)]
-        targets = [_lanes_at(builder, c, c_at, row, width) for row in rows]
+        c, c_at, a, a_at, b, b_at, steps, depth = data_pointers(context, builder, signature, values)
+        c_step, row_step, depth_step, b_step = cgutils.unpack_tuple(builder, steps)
+        rows = [depth.type(row) for row in range(TILE_ROWS)]
+        targets = [_lanes_at(builder, c, c_at, row, c_step) for row in rows]
         sums = [cgutils.alloca_once_value(builder, builder.load(target, align=4)) for target in targets]
         with cgutils.for_range(builder, depth) as loop:
-            lanes = builder.load(_lanes_at(builder, b, b_at, loop.index, width), align=4)
+            lanes = builder.load(_lanes_at(builder, b, b_at, loop.index, b_step), align=4)
             column = builder.add(a_at, builder.mul(loop.index, depth_step))
             for row, total in zip(rows, sums, strict=True):
                 factor = builder.load(builder.gep(a, [builder.add(column, builder.mul(row, row_step))]))
@@ -80,26 +127,63 @@ def _add_tile(
             builder.store(builder.load(total), target, align=4)
 
     index = numba.int64
-    return numba.void(c, index, a, index, a_steps, b, index, index, index), generate
+    return numba.void(c, index, a, index, b, index, numba.types.UniTuple(index, 4), index), generate
 
 
 @_compiled
 def _add_product(
-    c: Array, a: Array, a_steps: tuple[int, int], b: Array, rows: int, width: int, depth: int
+    c: Array, a: Array, b: Array, steps: tuple[int, int, int, int], shape: tuple[int, int, int], sparse: bool
 ) -> None:
-    """c [rows, width] += a [rows, depth] @ b [depth, width]. `a_steps` are the strides of a."""
-    for column in range(0, width, TILE_COLUMNS):
-        for row in range(0, rows, TILE_ROWS):
-            _add_tile(c, row * width + column, a, row * a_steps[0], a_steps, b, column, width, depth)
+    """c [row, column] += a [row, depth] @ b [depth, column], for a `shape` of (rows, columns, depth).
+
+    `steps` are the strides of c's rows, of a's rows and depth, of which one is 1, and of b's depth. With
+    `sparse` the zeros of a are skipped, and without it the rows are rounded up to whole tiles.
+    """
+    (c_step, row_step, depth_step, b_step), (rows, columns, depth) = steps, shape
+    if not sparse:
+        for column in range(0, columns, TILE_COLUMNS):
+            for row in range(0, rows, TILE_ROWS):
+                _add_tile(c, row * c_step + column, a, row * row_step, b, column, steps, depth)
+        return
+    bits, is_wide = np.empty(rows, np.uint32), columns % _STRIP_COLUMNS == 0
+    for first in range(0, depth, _RUN):
+        start = first * depth_step
+        if depth_step == 1 and first + _RUN <= depth:
+            for row in range(rows):
+                bits[row] = _nonzero_bits(a, start + row * row_step)
+        else:
+            _find_nonzero(a[start:], row_step, depth_step, min(_RUN, depth - first), bits)
+        for column in range(0, columns, _STRIP_COLUMNS if is_wide else TILE_COLUMNS):
+            for row in range(rows):
+                c_at, a_at, b_at = row * c_step + column, start + row * row_step, first * b_step + column
+                if bits[row] and is_wide:
+                    _add_long_strip(c, c_at, a, a_at, depth_step, b, b_at, b_step, bits[row])
+                elif bits[row]:
+                    _add_short_strip(c, c_at, a, a_at, depth_step, b, b_at, b_step, bits[row])
 
 
 @_compiled
-def _nonzero(row: Array, places: Array) -> int:
-    count = 0
-    for index in range(len(row)):
-        places[np.uint64(count)] = index
-        count += row[index] != 0
-    return count
+def _find_nonzero(a: Array, row_step: int, depth_step: int, depth: int, bits: Array) -> None:
+    """As `_nonzero_bits`, for all the rows at once."""
+    bits[:] = 0
+    for index in range(depth):
+        bit = np.uint32(1 << index)
+        for row in range(len(bits)):
+            bits[row] |= bit if a[np.uint64(index * depth_step + row * row_step)] != 0 else np.uint32(0)
+
+
+@_compiled
+def _zeros(count: int) -> Array:
+    """They start on a cache line, as numba's own arrays need not."""
+    spare = np.zeros(count + PADDING, _F)
+    return spare[(64 - spare.ctypes.data % 64) // 4 :][:count]
+
+
+@_compiled
+def _add_rows(target: Array, source: Array, step: int, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            target[column] += source[np.uint64(row * step + column)]
 
 
 @_compiled
@@ -118,59 +202,64 @@ def _activate(values: Array, relu: bool) -> None:
 
 
 @_compiled
-def transpose(weights: Array, transposed: Array, layers: Array) -> None:
-    """torch keeps [output, input]; the forward pass wants [input, output]."""
-    for at, _, inputs, outputs in layers:
-        for first in range(0, outputs, 16):
+def _add_transposed(target: Array, target_step: int, source: Array, source_step: int, shape: Any) -> None:
+    """`shape` is that of the source."""
+    rows, columns = shape
+    for first in range(0, rows, 16):
+        for column in range(columns):
+            for row in range(first, min(first + 16, rows)):
+                target[np.uint64(column * target_step + row)] += source[np.uint64(row * source_step + column)]
+
+
+@_compiled
+def copy_weights(weights: Array, copies: Array, layers: Array) -> None:
+    """Fill `copies` with padded matrices, at twice their offsets: [input, output], and torch's [output, input]."""
+    for layer in range(len(layers)):
+        at, _, inputs, outputs = layers[layer]
+        copies[0, 2 * at : 2 * at + inputs * (outputs + PADDING)] = 0
+        _add_transposed(copies[0, 2 * at :], outputs + PADDING, weights[at:], inputs, (outputs, inputs))
+        for row in range(outputs if layer else 0):
             for column in range(inputs):
-                for row in range(first, min(first + 16, outputs)):
-                    source = np.uint64(at + row * inputs + column)
-                    transposed[np.uint64(at + column * outputs + row)] = weights[source]
+                place = np.uint64(2 * at + row * (inputs + PADDING) + column)
+                copies[1, place] = weights[np.uint64(at + row * inputs + column)]
 
 
 @_compiled
 def forward(
-    weights: Array,
-    transposed: Array,
-    layers: Array,
-    relu: bool,
-    x: Array,
-    hidden: Array,
-    out: Array,
-    out_at: int,
+    weights: Array, copies: Array, layers: Array, relu: bool, x: Array, hidden: Array, out: Array, out_at: int
 ) -> None:
-    """Fill `hidden` [layer, padded rows * size] and the heads' columns of `out`. Zeros in `x` are skipped."""
-    rows, depth, places = len(x), len(hidden), np.empty(x.shape[1] + 1, np.int64)
+    """Fill `hidden` [layer, padded rows] and the heads' columns of `out`."""
+    rows, depth = len(x), len(hidden)
     for first in range(0, rows, _BLOCK_ROWS):
-        count = min(_BLOCK_ROWS, rows - first)
+        count, below, below_step = min(_BLOCK_ROWS, rows - first), x[first:].reshape(-1), x.shape[1]
         for layer in range(depth):
             at, bias, inputs, outputs = layers[layer]
-            block = hidden[layer, first * outputs : (first + count) * outputs]
-            block[:] = 0
+            step = outputs + PADDING
+            block = hidden[layer, first * step : (first + count) * step]
             for row in range(count):
-                _add_scaled(block, row * outputs, weights, bias, outputs, _F(1))
-                for place in places[: _nonzero(x[first + row], places) if layer == 0 else 0]:
-                    value = x[first + row, place]
-                    _add_scaled(block, row * outputs, transposed, at + place * outputs, outputs, value)
-            if layer:
-                below = hidden[layer - 1, first * inputs :]
-                _add_product(block, below, (inputs, 1), transposed[at:], count, outputs, inputs)
+                for index in range(outputs):
+                    block[np.uint64(row * step + index)] = weights[np.uint64(bias + index)]
+            sparse = layer == 0 or (relu and outputs % _STRIP_COLUMNS == 0)
+            shape = count, outputs, inputs
+            _add_product(block, below, copies[0, 2 * at :], (step, below_step, _ONE, step), shape, sparse)
             _activate(block, relu)
-        last, column = hidden[depth - 1], out_at
+            below, below_step = block, step
+        column = out_at
         for at, bias, inputs, outputs in layers[depth:]:
-            for row in range(first, first + count):
+            for row in range(count):
                 for output in range(outputs):
                     total = weights[bias + output]
                     for index in range(inputs):
                         weight = weights[np.uint64(at + output * inputs + index)]
-                        total += weight * last[np.uint64(row * inputs + index)]
-                    out[row, column + output] = total
+                        total += weight * below[np.uint64(row * below_step + index)]
+                    out[first + row, column + output] = total
             column += outputs
 
 
 @_compiled
 def backward(
     weights: Array,
+    copies: Array,
     gradient: Array,
     layers: Array,
     relu: bool,
@@ -180,42 +269,45 @@ def backward(
     out_at: int,
 ) -> None:
     """Add to `gradient`, given the loss's `slope` in each output of the latest `forward`."""
-    rows, depth, places = len(x), len(hidden), np.empty(x.shape[1] + 1, np.int64)
-    delta, earlier = np.zeros((2, _BLOCK_ROWS * layers[:depth, 3].max()), _F)
-    first_layer = np.zeros(layers[0, 2] * layers[0, 3], _F)
+    rows, depth, slopes = len(x), len(hidden), slope.shape[1]
+    room = _BLOCK_ROWS * (layers[:depth, 3].max() + PADDING)
+    delta, earlier, first_layer = _zeros(room), _zeros(room), _zeros(layers[0, 2] * (layers[0, 3] + PADDING))
     for first in range(0, rows, _BLOCK_ROWS):
         count, column = min(_BLOCK_ROWS, rows - first), out_at
         delta[:] = 0
         for at, bias, inputs, outputs in layers[depth:]:
-            last = hidden[depth - 1]
-            for row in range(count):
-                for output in range(outputs):
-                    factor = slope[first + row, column + output]
-                    gradient[bias + output] += factor
-                    _add_scaled(gradient, at + output * inputs, last, (first + row) * inputs, inputs, factor)
-                    _add_scaled(delta, row * inputs, weights, at + output * inputs, inputs, factor)
+            step, own = inputs + PADDING, slope[first:].reshape(-1)[column:]
+            last = hidden[depth - 1, first * step :]
+            _add_rows(gradient[bias:], own, slopes, count, outputs)
+            _add_product(
+                gradient[at:], own, last, (inputs, _ONE, slopes, step), (outputs, inputs, count), _YES
+            )
+            _add_product(
+                delta, own, weights[at:], (step, slopes, _ONE, inputs), (count, inputs, outputs), _YES
+            )
             column += outputs
         for layer in range(depth - 1, -1, -1):
             at, bias, inputs, outputs = layers[layer]
-            block = hidden[layer, first * outputs : (first + count) * outputs]
+            step, below_step = outputs + PADDING, inputs + PADDING
+            block = hidden[layer, first * step : (first + count) * step]
             for index in range(len(block)):
                 delta[index] *= _F(block[index] > 0) if relu else _F(1) - block[index] * block[index]
-            for row in range(count):
-                _add_scaled(gradient, bias, delta, row * outputs, outputs, _F(1))
-                for place in places[: _nonzero(x[first + row], places) if layer == 0 else 0]:
-                    value = x[first + row, place]
-                    _add_scaled(first_layer, place * outputs, delta, row * outputs, outputs, value)
-            if layer:
-                below = hidden[layer - 1, first * inputs :]
-                _add_product(gradient[at:], delta, (1, outputs), below, outputs, inputs, count)
-                earlier[:] = 0
-                _add_product(earlier, delta, (outputs, 1), weights[at:], count, inputs, outputs)
-                delta, earlier = earlier, delta
+            _add_rows(gradient[bias:], delta, step, count, outputs)
+            if layer == 0:
+                shape = inputs, outputs, count
+                _add_product(
+                    first_layer, x[first:].reshape(-1), delta, (step, _ONE, inputs, step), shape, _YES
+                )
+                break
+            below, sparse = hidden[layer - 1, first * below_step :], relu and inputs % _STRIP_COLUMNS == 0
+            steps, shape = (inputs, _ONE, step, below_step), (outputs, inputs, count)
+            _add_product(gradient[at:], delta, below, steps, shape, sparse)
+            earlier[:] = 0
+            steps, shape = (below_step, step, _ONE, below_step), (count, inputs, outputs)
+            _add_product(earlier, delta, copies[1, 2 * at :], steps, shape, sparse)
+            delta, earlier = earlier, delta
     at, _, inputs, outputs = layers[0]
-    for output in range(outputs):
-        for place in range(inputs):
-            source = np.uint64(place * outputs + output)
-            gradient[np.uint64(at + output * inputs + place)] += first_layer[source]
+    _add_transposed(gradient[at:], inputs, first_layer, outputs + PADDING, (inputs, outputs))
 
 
 @_compiled

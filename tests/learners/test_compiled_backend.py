@@ -13,7 +13,12 @@ COMPILED = {"ppo.compiled": True, "run.precision": "fp32"}
 @pytest.mark.parametrize("game", ["2048", "gym/CartPole-v1"])
 @pytest.mark.parametrize(
     "hidden, activation, critic, games",
-    [([32], "tanh", "shared", 1), ([64, 32, 96], "relu", "shared", 13), ([64, 64], "tanh", "separate", 5)],
+    [
+        ([32], "tanh", "shared", 1),
+        ([64, 32, 96], "relu", "shared", 13),
+        ([64, 64], "tanh", "separate", 5),
+        ([128, 256, 32], "relu", "separate", 6),
+    ],
 )
 def test_gradients_and_measures_equal_autograds(session, game, hidden, activation, critic, games):
     settings = {
