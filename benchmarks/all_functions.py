@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gameagents.storage.run_folder import RunFolder
 from measuring import Table, gameagents, with_interval
-from zoo import pack_small, score_and_describe
+from zoo import pack, score_and_describe
 
 TARGETS = {
     "MoveToBeacon": 25.8,
@@ -40,7 +40,7 @@ def main() -> None:
         minutes = gameagents("run", "--gin", config, *flags, "--out", out).processor_seconds / 60
         steps, target = RunFolder(out).read_record()["steps"], TARGETS[name]
         record = {"config": config, "seed": arguments.seed, "steps": steps, "minutes": round(minutes, 1)}
-        pack_small(RunFolder(out), folder := Path("runs/zoo/full", name))
+        pack(RunFolder(out), folder := Path("runs/zoo/full", name))
         result = score_and_describe(RunFolder(out), folder, summary, record)
         met = result["mean_return"] >= target and minutes <= MAX_PROCESSOR_MINUTES
         table.row(name, f"{steps:,}", f"{minutes:.1f}", with_interval(result), f"{target:,}", met=met)

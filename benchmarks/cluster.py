@@ -136,7 +136,11 @@ def averaging_milliseconds(size: int) -> float:
         return milliseconds(partial(teams[rank].total, torch.zeros(size)))
 
     with ThreadPoolExecutor(2) as threads:
-        return max(threads.map(member, range(2)))
+        slowest = max(threads.map(member, range(2)))
+    for team in teams:
+        team.leave()
+    teams[0].close()
+    return slowest
 
 
 def messages(address: str) -> Table:

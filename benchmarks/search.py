@@ -18,7 +18,7 @@ from gameagents.envs.seats import REWARDS
 from gameagents.search.agents import SearchingAgent
 from gameagents.storage.run_folder import RunFolder
 from measuring import Table, chosen, gameagents, score, scratch_folder
-from zoo import pack_small, score_and_describe
+from zoo import pack, score_and_describe
 
 SEED, GAMES, SIMULATIONS = int(os.environ.get("SEED", "2")), 100, 200
 # The id and the minutes of training. The target allows 10.
@@ -74,7 +74,7 @@ def main() -> None:
             gameagents("run", "--gin", "configs/board.gin", "--game", game, *plugin, *flags, "--out", "run")
             steps = RunFolder("run").read_record()["steps"]
             if name == "connect_four":
-                pack_small(RunFolder("run"), folder)
+                pack(RunFolder("run"), folder)
                 record = {"config": "configs/board.gin", "seed": SEED, "steps": steps, "minutes": minutes}
                 record["settings"] = {"run.threads": load("run").config.run.threads}
                 summary = "Plays Connect Four by its policy alone, or with --search."

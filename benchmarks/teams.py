@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gameagents.storage.run_folder import RunFolder
 from measuring import Table, gameagents, scratch_folder, with_interval
-from zoo import EPISODES, pack_small, score_and_describe
+from zoo import EPISODES, pack, score_and_describe
 
 
 class Target(NamedTuple):
@@ -62,7 +62,7 @@ def main() -> None:
             run = RunFolder("run")
             steps = run.read_record()["steps"]
             record = {"config": config, "settings": settings, "seed": arguments.seed, "steps": steps}
-            pack_small(run, folder)
+            pack(run, folder)
             result = score_and_describe(run, folder, summary, record | {"minutes": round(minutes, 1)})
         met = result["win_rate" if is_smac else "mean_return"] >= target.least and minutes <= target.minutes
         cells = f"{steps:,}", f"{minutes:.1f}", summary(result), f"{target.least} in {target.minutes}"

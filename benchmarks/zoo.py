@@ -40,19 +40,10 @@ TARGETS = {name: Target(f"configs/sc2/{name}.gin", least, 20) for name, least in
 }
 
 
-def pack(run: RunFolder, folder: Path, summary: str, record: dict) -> None:
-    """The last checkpoint, without what only resuming needs, and how it was made."""
-    folder.mkdir(parents=True, exist_ok=True)
-    write_checkpoint(
-        folder / "agent.safetensors", replace(read_checkpoint(run.checkpoints()[-1]), state=None)
-    )
-    describe(run, folder, summary, record)
-
-
-def pack_small(run: RunFolder, folder: Path) -> None:
-    """The last checkpoint's weights, with the matrices in half precision to keep the package small."""
+def pack(run: RunFolder, folder: Path, precision: type = np.float16) -> None:
+    """The last checkpoint's weights. Matrices in half precision keep the package small."""
     checkpoint = read_checkpoint(run.checkpoints()[-1])
-    weights = {name: w.astype(np.float16) if w.ndim > 1 else w for name, w in checkpoint.weights.items()}
+    weights = {name: w.astype(precision) if w.ndim > 1 else w for name, w in checkpoint.weights.items()}
     folder.mkdir(parents=True, exist_ok=True)
     write_checkpoint(folder / "agent.safetensors", replace(checkpoint, weights=weights, state=None))
 
@@ -87,7 +78,8 @@ def main() -> None:
             record = {"config": target.config, "steps": steps, "minutes": round(minutes, 1)}
             record |= {key: result[key] for key in _RECORDED}
             summary = f"Scores {with_interval(result)}{' on the simulator' if simulator else ''}."
-            pack(run, out / name, summary, record)
+            pack(run, out / name, np.float32)
+            describe(run, out / name, summary, record)
         met = result["mean_return"] >= target.score and minutes <= target.minutes
         cells = f"{steps:,}", f"{minutes:.1f}", with_interval(result), f"{target.score:,} in {target.minutes}"
         table.row(name, *cells, met=met)

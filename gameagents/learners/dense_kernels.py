@@ -17,16 +17,18 @@ from gameagents.compiling import cached_kernel, data_pointers
 
 Array = np.ndarray
 _HAS_AVX512 = binding.get_host_cpu_features().get("avx512f")
-# As large a tile, and as long a strip of one row, as the vector registers hold. The results depend on neither.
+# As large a tile, and as long a strip of a row, as the vector registers hold. No result depends on them.
 TILE_ROWS, TILE_COLUMNS = 8 if _HAS_AVX512 else 4, 32
 _STRIP_COLUMNS = 128 if _HAS_AVX512 else 64
 PADDING = 16
-"""Follows each row of a scratch matrix. Rows that lie a power of two apart would share few lines of the cache."""
+"""Follows each row of a scratch matrix. Rows a power of two apart would crowd into few sets of the cache."""
 _RUN = 32  # factors that are tested for zero at once
 MEASURES = ("policy_loss", "clip_fraction", "value_loss", "entropy", "loss", "kl")
 _BLOCK_ROWS = 128  # so that a block's activations stay in the cache
 _F = np.float32
-_ONE, _YES = np.int64(1), np.bool_(True)  # For a literal, numba would compile the callee once more.
+# For each literal argument, numba would compile the callee once more.
+_ONE: Any = np.int64(1)
+_YES: Any = np.bool_(True)
 intrinsic: Any = numba.extending.intrinsic
 
 # All of fastmath but the assumption of finite numbers, so that a divergence still shows.
@@ -213,7 +215,7 @@ def _add_transposed(target: Array, target_step: int, source: Array, source_step:
 
 @_compiled
 def copy_weights(weights: Array, copies: Array, layers: Array) -> None:
-    """Fill `copies` with padded matrices, at twice their offsets: [input, output], and torch's [output, input]."""
+    """Fill `copies` with padded matrices, at twice their offsets: [input, output], and [output, input]."""
     for layer in range(len(layers)):
         at, _, inputs, outputs = layers[layer]
         copies[0, 2 * at : 2 * at + inputs * (outputs + PADDING)] = 0

@@ -207,12 +207,11 @@ def cell_rows(
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Lists the pairs of a frame and a colour that it shows, as two arrays.
 
-    Then, from a sparse matrix [patch, colour] of width `count`, gives [frame * cell, pair], with rows that sum to 1.
+    Then turns the sparse [patch, colour] of width `count` into [frame * cell, pair], whose rows sum to 1.
     """
-    offsets, cell = np.zeros(grids.size + 1, np.int32), 0
-    for patch in grids.flat:
+    offsets = np.zeros(grids.size + 1, np.int32)
+    for cell, patch in enumerate(grids.flat):
         offsets[cell + 1] = offsets[cell] + starts[patch + 1] - starts[patch]
-        cell += 1
     columns, shares = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
     frames, shown = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.int32)
     pair_of, found, filled = np.zeros(count, np.int32), 0, 0  # which holds a pair plus 1

@@ -73,7 +73,7 @@ class ProcessGroup:
         self._gloo = self._store = None
 
     def close(self) -> None:
-        """Only once all members have left: torch's file store aborts a process that leaves after the store's folder has gone."""
+        """Only once all have left, as torch aborts a process that leaves a store whose folder has gone."""
         if self._folder is not None:
             self._folder.cleanup()
 
