@@ -243,10 +243,13 @@ class ActorCritic(Algorithm):
 
     def step(self) -> None:
         """Apply and clear the gradients."""
-        for prefix, optimizer in self._optimizers.items():
-            is_own = prefix and self.critic_learning_rate is not None
-            rate: Any = self.critic_learning_rate if is_own else self.learning_rate
-            self.record({f"{prefix}grad_norm": optimizer.step(rate_at(rate, self.progress))})
+        for prefix in self._optimizers:
+            self.record(self._step_of(prefix))
+
+    def _step_of(self, prefix: str) -> Tensors:
+        is_own = prefix and self.critic_learning_rate is not None
+        rate: Any = self.critic_learning_rate if is_own else self.learning_rate
+        return {f"{prefix}grad_norm": self._optimizers[prefix].step(rate_at(rate, self.progress))}
 
     def discard_gradients(self) -> None:
         for optimizer in self._optimizers.values():

@@ -4,15 +4,16 @@ The backend works on the network's own weights and gradients, so everything else
 """
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from gameagents.agents.policy_agent import PolicyAgent
+from gameagents.agents.policy_agent import PolicyAgent, PolicyOutput
 from gameagents.envs.stepper import Stepper
 from gameagents.learners import dense_kernels as kernels
 from gameagents.learners.rollout import Collector, Decision, Rollout, Samples
@@ -24,6 +25,8 @@ _INPUT, _MASK = "input", "mask"
 _MAX_CHOICES = 64
 _LEAST_SHARED_WORK = 10**7  # rows times weights
 _MAX_HIDDEN_WEIGHTS = 2**17  # beyond this, torch's threads are faster
+Rates = tuple[float, ...]
+"""PPO's clip, value weight and entropy weight."""
 
 
 def obstacle(agent: PolicyAgent) -> str | None:
@@ -58,17 +61,15 @@ class _Stack:
         self._weights, self._gradient = (tensor.numpy() for tensor in flat)
         self.size = len(self._weights)
         self._copies = torch.zeros(2, 2 * len(self._weights)).numpy()
-        self.has_changed = True
-        """Whether the weights may differ from the copies that the kernels read."""
         self._relu = any(isinstance(layer, nn.ReLU) for layer in trunk.modules())
         self._first_output = first_output
         self._width = max(layer.out_features for layer in hidden) + kernels.PADDING
         self._hidden = np.zeros((len(hidden), 0), np.float32)
 
+    def refresh(self) -> None:
+        kernels.copy_weights(self._weights, self._copies, self._table[: len(self._hidden)])
+
     def forward(self, x: np.ndarray, out: np.ndarray) -> None:
-        if self.has_changed:
-            kernels.copy_weights(self._weights, self._copies, self._table[: len(self._hidden)])
-            self.has_changed = False
         # Tiles reach past the last row.
         if self._hidden.shape[1] < (room := (len(x) + kernels.TILE_ROWS) * self._width):
             self._hidden = torch.zeros(len(self._hidden), room).numpy()  # torch aligns to cache lines
@@ -91,6 +92,7 @@ class CompiledBackend(Collector):
         self._mask_key = agent.interface.action.masks.get(self._head)
         self._everything = torch.ones(games.batch.size, head.size, dtype=torch.bool)
         self._second_thread = ThreadPoolExecutor(1) if torch.get_num_threads() > 1 else None
+        self._pending: list[Future[None]] = []
         if network.critic is None:
             self._stacks = [_Stack(network.actor.trunk, [network.heads, network.value_head], 0)]
         else:
@@ -98,7 +100,8 @@ class CompiledBackend(Collector):
             self._stacks = [actor, _Stack(network.critic.trunk, [network.value_head], head.size)]
 
     def collect(self, length: int) -> Rollout:
-        self._refresh()
+        for stack in self._stacks:
+            stack.refresh()
         return super().collect(length)
 
     def _decide(self, observation: Tensors, memory: Tensors) -> Decision:
@@ -106,43 +109,101 @@ class CompiledBackend(Collector):
         inputs, memory = self._agent.perceive(observation, memory, learn=True)
         x = network.actor.trunk.flatten(inputs)  # type: ignore[operator]
         mask = self._everything if self._mask_key is None else inputs[self._mask_key].contiguous()
-        out = self._forward(x.numpy())
+        out = self._blank_outputs(len(x))
+        value = np.empty((len(x), 1), np.float32)
+        actor, *critics = self._stacks
+
+        def judge() -> None:
+            for critic in critics:
+                critic.forward(x.numpy(), out)
+            value[:] = network.value_head.to_returns(torch.from_numpy(out[:, -1:])).numpy()
+
+        actor.forward(x.numpy(), out)
+        if self._second_thread and self.gains_from_two_threads(len(x)):
+            self._pending.append(self._second_thread.submit(judge))
+        else:
+            judge()
         choices, log_probs = kernels.sample(out, mask.numpy(), torch.rand(len(out)).numpy())
         if not math.isfinite(log_probs.sum()):
             self._agent.choose(network(inputs).policy)  # which names an empty mask, if that is the cause
-        value = network.value_head.to_returns(torch.from_numpy(out[:, -1:]))
-        actions = {self._head: torch.from_numpy(choices)}
-        return Decision({_INPUT: x, _MASK: mask}, actions, torch.from_numpy(log_probs), value, memory)
+        actions, log_prob = {self._head: torch.from_numpy(choices)}, torch.from_numpy(log_probs)
+        return Decision({_INPUT: x, _MASK: mask}, actions, log_prob, torch.from_numpy(value), memory)
 
-    def backward(self, samples: Samples, clip: float, value_weight: float, entropy_weight: float) -> Tensors:
+    def _values(self, output: PolicyOutput) -> Tensor:
+        """A rollout asks for its last value before it reads the others, so those must be ready by then."""
+        while self._pending:
+            self._pending.pop().result()
+        return super()._values(output)
+
+    def backward(self, samples: Samples, rates: Rates) -> Tensors:
         """As `ActorCritic.backward`, for PPO."""
-        self._refresh()
-        x, masks = samples.inputs[_INPUT].numpy(), samples.inputs[_MASK].numpy()
-        names = "log_prob", "advantage", "target", "weight"
-        columns: Any = tuple(samples.columns[name].numpy() for name in names)
-        rates = float(clip), float(value_weight), float(entropy_weight)
-        choices = samples.actions[self._head].numpy()
-        slope, means = kernels.ppo_slope(self._forward(x), masks, choices, columns, *rates)
-        self._each_stack(len(x), lambda stack: stack.backward(x, slope))
-        return dict(zip(kernels.MEASURES, torch.from_numpy(means).unbind(), strict=True))
+        x = samples.inputs[_INPUT].numpy()
+        return _joined([self._backward_through(stack, x, samples, rates) for stack in self._stacks], rates)
 
-    def _refresh(self) -> None:
-        for stack in self._stacks:
-            stack.has_changed = True
-
-    def _forward(self, x: np.ndarray) -> np.ndarray:
-        out = np.empty((len(x), self._everything.shape[1] + 1), np.float32)
-        self._each_stack(len(x), lambda stack: stack.forward(x, out))
-        return out
-
-    def _each_stack(self, rows: int, work: Callable[[_Stack], None]) -> None:
-        """A separate critic gets a thread of its own, where the work outweighs handing it over."""
+    def gains_from_two_threads(self, rows: int) -> bool:
+        """Whether a separate critic's work on so many rows outweighs handing it over."""
         actor, *critics = self._stacks
-        if rows * actor.size < _LEAST_SHARED_WORK or self._second_thread is None:
-            for stack in self._stacks:
-                work(stack)
-            return
-        others = [self._second_thread.submit(work, critic) for critic in critics]
-        work(actor)
-        for other in others:
-            other.result()
+        return bool(self._second_thread and critics) and rows * actor.size >= _LEAST_SHARED_WORK
+
+    def learn_side_by_side(
+        self,
+        samples: Samples,
+        epochs: int,
+        minibatches: int,
+        rates: Rates,
+        steps: Sequence[Callable[[], Tensors]],
+    ) -> list[Tensors]:
+        """Train the actor and its separate critic in a thread each. Gives each minibatch's measures.
+
+        `steps` apply the gradients of the two. Neither waits for the other before the end.
+        """
+        inputs = samples.inputs[_INPUT]
+        by_index = replace(samples, inputs=samples.inputs | {_INPUT: torch.arange(len(inputs))})
+        parts = [part for _ in range(epochs) for part in by_index.split(minibatches, shuffle=True)]
+
+        def learn(stack: _Stack, step: Callable[[], Tensors]) -> list[tuple[dict[str, float], Tensors]]:
+            rows = (inputs.index_select(0, part.inputs[_INPUT]).numpy() for part in parts)
+            pairs = zip(rows, parts, strict=True)
+            return [(self._backward_through(stack, x, part, rates), step()) for x, part in pairs]
+
+        with ThreadPoolExecutor(1) as thread:
+            critic = thread.submit(learn, self._stacks[1], steps[1])
+            both = zip(learn(self._stacks[0], steps[0]), critic.result(), strict=True)
+        return [
+            _joined([own, other], rates) | norm | others_norm for (own, norm), (other, others_norm) in both
+        ]
+
+    def _backward_through(
+        self, stack: _Stack, x: np.ndarray, samples: Samples, rates: Rates
+    ) -> dict[str, float]:
+        """Gives the measures of the stack's own heads."""
+        out, slope = self._blank_outputs(len(x)), self._blank_outputs(len(x))
+        measures: dict[str, float] = {}
+        names = "log_prob", "advantage", "target", "weight"
+        log_prob, advantage, target, weight = (samples.columns[name].numpy() for name in names)
+        clip, value_weight, entropy_weight = rates
+        stack.refresh()
+        stack.forward(x, out)
+        if stack is self._stacks[0]:
+            chosen = samples.inputs[_MASK].numpy(), samples.actions[self._head].numpy()
+            columns = log_prob, advantage, weight
+            means = kernels.policy_slope(out, *chosen, columns, clip, entropy_weight, slope)
+            measures.update(zip(kernels.POLICY_MEASURES, means.tolist(), strict=True))
+        if stack is self._stacks[-1]:
+            measures["value_loss"] = kernels.value_slope(out, target, weight, value_weight, slope)
+        stack.backward(x, slope)
+        return measures
+
+    def _blank_outputs(self, rows: int) -> np.ndarray:
+        """For the logits, and then the value."""
+        return np.empty((rows, self._everything.shape[1] + 1), np.float32)
+
+
+def _joined(parts: list[dict[str, float]], rates: Rates) -> dict[str, Tensor]:
+    """The measures of all the stacks, with the whole loss."""
+    means, (_, value_weight, entropy_weight) = parts[0] | parts[-1], rates
+    bonus = entropy_weight * means["entropy"]
+    means["loss"] = means["policy_loss"] + value_weight * means["value_loss"] - bonus
+    return dict(
+        zip(means, torch.from_numpy(np.array(list(means.values()), np.float32)).unbind(), strict=True)
+    )

@@ -23,7 +23,7 @@ _STRIP_COLUMNS = 128 if _HAS_AVX512 else 64
 PADDING = 16
 """Follows each row of a scratch matrix. Rows a power of two apart would crowd into few sets of the cache."""
 _RUN = 32  # factors that are tested for zero at once
-MEASURES = ("policy_loss", "clip_fraction", "value_loss", "entropy", "loss", "kl")
+POLICY_MEASURES = ("policy_loss", "clip_fraction", "entropy", "kl")
 _BLOCK_ROWS = 128  # so that a block's activations stay in the cache
 _F = np.float32
 # For each literal argument, numba would compile the callee once more.
@@ -341,19 +341,19 @@ def sample(out: Array, masks: Array, draws: Array) -> tuple[Array, Array]:
 
 
 @_compiled
-def ppo_slope(
+def policy_slope(
     out: Array,
     masks: Array,
     choices: Array,
-    columns: tuple[Array, Array, Array, Array],
+    columns: tuple[Array, Array, Array],
     clip: float,
-    value_weight: float,
     entropy_weight: float,
-) -> tuple[Array, Array]:
-    """Give the slope of the mean loss in `out`, which is logits and then the value, and the `MEASURES`."""
-    old_log_prob, advantage, target, weight = columns
+    slope: Array,
+) -> Array:
+    """Fill in the mean loss's `slope` in the logits, with which `out` begins. Gives the `POLICY_MEASURES`."""
+    old_log_prob, advantage, weight = columns
     size, count = masks.shape[1], max(weight.sum(), 1.0)
-    slope, means, probs = np.zeros_like(out), np.zeros(len(MEASURES)), np.empty(size, _F)
+    means, probs = np.zeros(len(POLICY_MEASURES)), np.empty(size, _F)
     for row in range(len(out)):
         share, normalizer, entropy = weight[row] / count, _softmax(out, masks, row, probs), 0.0
         for choice in range(size):
@@ -366,12 +366,18 @@ def ppo_slope(
             spread = probs[choice] * (out[row, choice] - normalizer + entropy)
             surprise = (choice == choices[row]) - probs[choice]
             slope[row, choice] = share * (pull * surprise + entropy_weight * spread)
-        error = out[row, size] - target[row]
-        slope[row, size] = share * value_weight * error
-        policy_loss, value_loss = -advantage[row] * capped, error * error / 2
-        loss = policy_loss + value_weight * value_loss - entropy_weight * entropy
-        is_clipped = 1.0 * (abs(ratio - 1) > clip)
-        measures = policy_loss, is_clipped, value_loss, entropy, loss, ratio - 1 - log_ratio
-        for index in range(len(MEASURES)):
+        measures = -advantage[row] * capped, 1.0 * (abs(ratio - 1) > clip), entropy, ratio - 1 - log_ratio
+        for index in range(len(POLICY_MEASURES)):
             means[index] += share * measures[index]
-    return slope, means.astype(_F)
+    return means
+
+
+@_compiled
+def value_slope(out: Array, target: Array, weight: Array, value_weight: float, slope: Array) -> float:
+    """As `policy_slope`, for the value, with which `out` ends. Gives the mean value loss."""
+    count, loss = max(weight.sum(), 1.0), 0.0
+    for row in range(len(out)):
+        share, error = weight[row] / count, out[row, -1] - target[row]
+        slope[row, -1] = share * value_weight * error
+        loss += share * error * error / 2
+    return loss

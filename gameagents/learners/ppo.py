@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
@@ -57,8 +58,7 @@ class PPO(ActorCritic):
     def backward(self, samples: Samples) -> Tensors:
         if self._backend is None:
             return super().backward(samples)
-        rates = (rate_at(rate, self.progress) for rate in (self.clip, self.value_weight, self.entropy_weight))
-        return self._all_reduced(self._backend.backward(samples, *rates), samples)
+        return self._all_reduced(self._backend.backward(samples, self._rates()), samples)
 
     def policy_loss(self, log_prob: Tensor, columns: Tensors) -> Tensors:
         log_ratio, clip = log_prob - columns["log_prob"], rate_at(self.clip, self.progress)
@@ -69,6 +69,14 @@ class PPO(ActorCritic):
         return value_loss(value, columns["target"], columns["value"], self.value_clip)
 
     def update(self, samples: Samples) -> None:
+        # Other learners, or a limit on the divergence, tie the critic's steps to the actor's.
+        backend = self._backend if self.context.team is None and self.max_kl is None else None
+        if backend and backend.gains_from_two_threads(len(samples) // self.minibatches):
+            steps = [partial(self._step_of, prefix) for prefix in self._optimizers]
+            schedule = self.epochs, self.minibatches, self._rates()
+            for measures in backend.learn_side_by_side(samples, *schedule, steps):
+                self.record(measures)
+            return
         for _ in range(self.epochs):
             for minibatch in samples.split(self.minibatches, shuffle=True):
                 measures = self.backward(minibatch)
@@ -76,3 +84,7 @@ class PPO(ActorCritic):
                     self.discard_gradients()
                     return
                 self.step()
+
+    def _rates(self) -> tuple[float, ...]:
+        rates = self.clip, self.value_weight, self.entropy_weight
+        return tuple(float(rate_at(rate, self.progress)) for rate in rates)

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ import gameagents
 from gameagents.learners import compiled_backend, dense_kernels
 from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.rollout import Collector, Samples
+from gameagents.storage.run_folder import RunFolder
 
 COMPILED = {"ppo.compiled": True, "run.precision": "fp32"}
 
@@ -50,9 +53,20 @@ def test_gradients_and_measures_equal_autograds(session, game, hidden, activatio
 
 def test_a_second_thread_changes_nothing(train, monkeypatch):
     settings = COMPILED | {"network.critic": "separate", "run.threads": 2}
-    alone = train("counter", settings).agent.weights()
+    settings |= {"learner.rollout_steps": 8, "env.max_episode_steps": 3}
+    tasks, submit = [], ThreadPoolExecutor.submit
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *call: tasks.append(call[1]) or submit(*call))
+
+    def outcome():
+        run = train("counter", settings)
+        [*_, last] = RunFolder(run.path).read_metrics()
+        return run.agent.weights(), {name: value for name, value in last.items() if "second" not in name}
+
+    alone = outcome()
+    assert not tasks
     monkeypatch.setattr(compiled_backend, "_LEAST_SHARED_WORK", 0)
-    np.testing.assert_equal(train("counter", settings).agent.weights(), alone)
+    np.testing.assert_equal(outcome(), alone)
+    assert {task.__name__ for task in tasks} == {"judge", "learn"}
 
 
 def test_the_backend_acts_by_the_networks_policy(session):
