@@ -40,9 +40,9 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that every glibc takes
 
 
-def default_threads() -> int:
+def default_threads(at_most: int | None = None) -> int:
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _MAX_DEFAULT_THREADS
-    return min(torch.get_num_threads(), allowed, _MAX_DEFAULT_THREADS)
+    return min(torch.get_num_threads(), allowed, _MAX_DEFAULT_THREADS, at_most or allowed)
 
 
 @contextmanager

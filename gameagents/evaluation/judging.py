@@ -68,7 +68,7 @@ def evaluate_replays(
             AdaptedReplay(Replay(path), agent)
     totals, pairing = _Totals(agent), Pairing(agent, seed, greedy)
     agent.to(torch.device("cpu"))
-    with torch_settings(0, torch.device("cpu"), agent.config.run.threads or default_threads()):
+    with torch_settings(0, torch.device("cpu"), default_threads(agent.config.run.threads)):
         for name, replay in _opened(paths, agent):
             adapted = AdaptedReplay(replay, agent)
             totals.add_replay(name, adapted)

@@ -104,9 +104,7 @@ def open_match(
 
     with (
         config.configurables.bound(),
-        torch_settings(
-            derive_seed(config.run.seed, "choices"), chosen, config.run.threads or default_threads()
-        ),
+        torch_settings(derive_seed(config.run.seed, "choices"), chosen, default_threads(config.run.threads)),
         open_games(config, min(episodes, MAX_GAMES_AT_ONCE), seat_opponent, searchable=searchable) as batch,
     ):
         check_fit(agent, batch.interface, config.game.name)

@@ -89,3 +89,15 @@ def test_wrong_input(cli, toys, train, arguments, complaint):
     train("errands", out="run")
     result = cli("eval", *arguments, *toys)
     assert result.status == 2 and complaint in result.err and not result.out
+
+
+@pytest.mark.parametrize("trained_with, expected", [(None, 2), (1, 1), (16, 2)])
+def test_evaluation_takes_the_runs_threads_but_no_more_than_the_cores(monkeypatch, trained_with, expected):
+    agent = gameagents.load(
+        "random", game="counter", plugins=[toy_games], settings={"run.threads": trained_with}
+    )
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 8)
+    monkeypatch.setattr("torch.set_num_threads", (asked := []).append)
+    gameagents.evaluate(agent, 1)
+    assert asked == [expected, 8]
