@@ -4,7 +4,7 @@ import numpy as np
 
 from gameagents_sc2.sim import abilities as ab
 from gameagents_sc2.sim.healing import can_be_healed
-from gameagents_sc2.sim.jit import compiled, inlined
+from gameagents_sc2.sim.jit import compiled, inlined, widened
 from gameagents_sc2.sim.mining import is_harvestable, is_home
 from gameagents_sc2.sim.movement import formation_centre
 from gameagents_sc2.sim.orders import enqueue, is_build_order
@@ -260,7 +260,7 @@ def _produce(game: Game, unit: Unit, ability: int, x: float, y: float, queued: b
 @compiled
 def follow_rally(game: Game, structure: Unit, unit: Unit) -> None:
     """A new worker gathers from a resource that is its rally point. Otherwise a unit walks there."""
-    target = int(structure.rally_target)
+    target = widened(structure.rally_target)
     mines = unit.role == WORKER and target != NOBODY and is_harvestable(game.units[target], unit.owner)
     command_unit(
         game, unit, ab.GATHER if mines else ab.MOVE, target, structure.rally_x, structure.rally_y, False

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba.extending import register_jitable
 
 from gameagents.compiling import cached_kernel
@@ -27,7 +28,8 @@ _DIGEST = source_digest(Path(__file__).parent)
 
 def compiled(function: F) -> F:
     """Mark a function that kernels may call."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    # Unless told, numba takes `forceinline` from the caller, and then compiles for twice as long.
+    return cast(F, register_jitable(forceinline=False, **_OPTIONS)(function))
 
 
 def inlined(function: F) -> F:
@@ -40,3 +42,9 @@ def kernel(function: F) -> F:
     # numba notices edits only to a kernel's own file, but names the cache after the function.
     function.__qualname__ += f"_{_DIGEST}"
     return cast(F, cached_kernel(**_OPTIONS)(function))
+
+
+@inlined
+def widened(number: Any) -> Any:
+    """In a kernel, `int` keeps a field's width, and a function is compiled anew for each width it gets."""
+    return np.int64(number)

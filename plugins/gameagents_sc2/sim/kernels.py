@@ -7,7 +7,7 @@ import numpy as np
 
 from gameagents_sc2.sim.calls import perform
 from gameagents_sc2.sim.commands import command_group, command_unit, offered
-from gameagents_sc2.sim.jit import compiled, inlined, kernel
+from gameagents_sc2.sim.jit import compiled, inlined, kernel, widened
 from gameagents_sc2.sim.layers import draw_layers
 from gameagents_sc2.sim.listing import describe_player, list_units
 from gameagents_sc2.sim.loop import begin_episode, is_over, run_loop
@@ -82,7 +82,7 @@ def play_raw(world: Array, games: Array, orders: Array, loops: int, units: Array
         for order in orders[row]:
             if order.unit != NOBODY:
                 x, y, unit = np.float64(order.x), np.float64(order.y), game.units[order.unit]
-                command_unit(game, unit, np.int64(order.ability), np.int64(order.target), x, y, False)  # type: ignore[arg-type]
+                command_unit(game, unit, widened(order.ability), widened(order.target), x, y, False)
         _run_loops(game, loops)
         _tabulate(game, units[games[row]])
 

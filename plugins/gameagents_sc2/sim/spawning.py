@@ -6,7 +6,7 @@ import numpy as np
 
 from gameagents_sc2.sim.abilities import GATHER, IDLE, RALLY_UNITS, RALLY_WORKERS
 from gameagents_sc2.sim.commands import command_unit
-from gameagents_sc2.sim.jit import compiled
+from gameagents_sc2.sim.jit import compiled, widened
 from gameagents_sc2.sim.mining import is_harvestable
 from gameagents_sc2.sim.movement import formation_centre
 from gameagents_sc2.sim.placement import settle
@@ -142,7 +142,7 @@ def _give_orders(game: Game, spawn: Record, unit: Unit) -> None:
         command_unit(game, unit, GATHER if unit.role == WORKER else rally, source, unit.x, unit.y, False)
     for index in range(spawn.order_count):
         order = spawn.orders[index]
-        command_unit(game, unit, int(order.order), NOBODY, np.float64(order.x), np.float64(order.y), True)
+        command_unit(game, unit, widened(order.order), NOBODY, np.float64(order.x), np.float64(order.y), True)
 
 
 @compiled
