@@ -5,15 +5,16 @@ The backend works on the network's own weights and gradients, so everything else
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gameagents.agents.policy_agent import PolicyAgent, PolicyOutput
+from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.envs.stepper import Stepper
 from gameagents.learners import dense_kernels as kernels
 from gameagents.learners.rollout import Collector, Decision, Rollout, Samples
@@ -24,6 +25,7 @@ from gameagents.specs import Categorical
 _INPUT, _MASK = "input", "mask"
 _MAX_CHOICES = 64
 _LEAST_SHARED_WORK = 10**7  # rows times weights
+_SHARED_MINIBATCHES = 4  # whose inputs the thread that is ahead keeps for the other
 _MAX_HIDDEN_WEIGHTS = 2**17  # beyond this, torch's threads are faster
 Rates = tuple[float, ...]
 """PPO's clip, value weight and entropy weight."""
@@ -39,8 +41,8 @@ def obstacle(agent: PolicyAgent) -> str | None:
         return f"it needs one discrete action of at most {_MAX_CHOICES} choices"
     layers = _linear_layers(trunk)
     is_too_large = sum(layer.weight.numel() for layer in layers[1:]) > _MAX_HIDDEN_WEIGHTS
-    if is_too_large or any(layer.out_features % kernels.TILE_COLUMNS for layer in layers):
-        return f"its layers must be small, and multiples of {kernels.TILE_COLUMNS} wide"
+    if is_too_large or any(layer.out_features % kernels.LEAST_COLUMNS for layer in layers):
+        return f"its layers must be small, and multiples of {kernels.LEAST_COLUMNS} wide"
     return None if all(weight.requires_grad for weight in network.parameters()) else "a part is frozen"
 
 
@@ -109,31 +111,33 @@ class CompiledBackend(Collector):
         inputs, memory = self._agent.perceive(observation, memory, learn=True)
         x = network.actor.trunk.flatten(inputs)  # type: ignore[operator]
         mask = self._everything if self._mask_key is None else inputs[self._mask_key].contiguous()
-        out = self._blank_outputs(len(x))
-        value = np.empty((len(x), 1), np.float32)
-        actor, *critics = self._stacks
-
-        def judge() -> None:
-            for critic in critics:
-                critic.forward(x.numpy(), out)
-            value[:] = network.value_head.to_returns(torch.from_numpy(out[:, -1:])).numpy()
-
-        actor.forward(x.numpy(), out)
+        out, value = self._blank_outputs(len(x)), np.empty((len(x), 1), np.float32)
         if self._second_thread and self.gains_from_two_threads(len(x)):
-            self._pending.append(self._second_thread.submit(judge))
+            self._pending.append(self._second_thread.submit(self._fill_values, x, np.empty_like(out), value))
         else:
-            judge()
+            self._fill_values(x, out, value)
+        if network.critic is not None:
+            self._stacks[0].forward(x.numpy(), out)
         choices, log_probs = kernels.sample(out, mask.numpy(), torch.rand(len(out)).numpy())
         if not math.isfinite(log_probs.sum()):
             self._agent.choose(network(inputs).policy)  # which names an empty mask, if that is the cause
         actions, log_prob = {self._head: torch.from_numpy(choices)}, torch.from_numpy(log_probs)
         return Decision({_INPUT: x, _MASK: mask}, actions, log_prob, torch.from_numpy(value), memory)
 
-    def _values(self, output: PolicyOutput) -> Tensor:
+    def _judge(self, observation: Tensors, memory: Tensors) -> Tensor:
         """A rollout asks for its last value before it reads the others, so those must be ready by then."""
         while self._pending:
             self._pending.pop().result()
-        return super()._values(output)
+        inputs, _ = self._agent.perceive(observation, memory)
+        x = self._agent.network.actor.trunk.flatten(inputs)  # type: ignore[operator]
+        value = np.empty((len(x), 1), np.float32)
+        self._fill_values(x, self._blank_outputs(len(x)), value)
+        return torch.from_numpy(value)
+
+    def _fill_values(self, x: Tensor, out: np.ndarray, value: np.ndarray) -> None:
+        """A shared critic also leaves the logits in `out`."""
+        self._stacks[-1].forward(x.numpy(), out)
+        value[:] = self._agent.network.value_head.to_returns(torch.from_numpy(out[:, -1:])).numpy()
 
     def backward(self, samples: Samples, rates: Rates) -> Tensors:
         """As `ActorCritic.backward`, for PPO."""
@@ -161,14 +165,21 @@ class CompiledBackend(Collector):
         by_index = replace(samples, inputs=samples.inputs | {_INPUT: torch.arange(len(inputs))})
         parts = [part for _ in range(epochs) for part in by_index.split(minibatches, shuffle=True)]
 
-        def learn(stack: _Stack, step: Callable[[], Tensors]) -> list[tuple[dict[str, float], Tensors]]:
-            rows = (inputs.index_select(0, part.inputs[_INPUT]).numpy() for part in parts)
-            pairs = zip(rows, parts, strict=True)
-            return [(self._backward_through(stack, x, part, rates), step()) for x, part in pairs]
+        @lru_cache(_SHARED_MINIBATCHES)
+        def rows(index: int) -> np.ndarray:
+            return inputs.index_select(0, parts[index].inputs[_INPUT]).numpy()
 
-        with ThreadPoolExecutor(1) as thread:
-            critic = thread.submit(learn, self._stacks[1], steps[1])
+        def learn(stack: _Stack, step: Callable[[], Tensors]) -> list[tuple[dict[str, float], Tensors]]:
+            return [
+                (self._backward_through(stack, rows(i), part, rates), step()) for i, part in enumerate(parts)
+            ]
+
+        assert self._second_thread is not None
+        critic = self._second_thread.submit(learn, self._stacks[1], steps[1])
+        try:
             both = zip(learn(self._stacks[0], steps[0]), critic.result(), strict=True)
+        finally:
+            wait([critic])
         return [
             _joined([own, other], rates) | norm | others_norm for (own, norm), (other, others_norm) in both
         ]

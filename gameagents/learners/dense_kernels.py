@@ -18,11 +18,12 @@ from gameagents.compiling import cached_kernel, data_pointers
 Array = np.ndarray
 _HAS_AVX512 = binding.get_host_cpu_features().get("avx512f")
 # As large a tile, and as long a strip of a row, as the vector registers hold. No result depends on them.
-TILE_ROWS, TILE_COLUMNS = 8 if _HAS_AVX512 else 4, 32
-_STRIP_COLUMNS = 128 if _HAS_AVX512 else 64
+TILE_ROWS, _TILE_COLUMNS, _STRIP_COLUMNS = (8, 32, 128) if _HAS_AVX512 else (4, 16, 64)
+LEAST_COLUMNS = 32
+"""The widths of layers are multiples of this."""
 PADDING = 16
 """Follows each row of a scratch matrix. Rows a power of two apart would crowd into few sets of the cache."""
-_RUN = 32  # factors that are tested for zero at once
+_RUN = 32 if _HAS_AVX512 else 64  # factors that are tested for zero at once. Their strips fill 16 kB.
 POLICY_MEASURES = ("policy_loss", "clip_fraction", "entropy", "kl")
 _BLOCK_ROWS = 128  # so that a block's activations stay in the cache
 _F = np.float32
@@ -35,7 +36,7 @@ intrinsic: Any = numba.extending.intrinsic
 _compiled = cached_kernel(error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
-def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any, count: int = TILE_COLUMNS) -> Any:
+def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any, count: int = _TILE_COLUMNS) -> Any:
     address = builder.gep(data, [builder.add(start, builder.mul(index, step))])
     return builder.bitcast(address, ir.VectorType(ir.FloatType(), count).as_pointer())
 
@@ -56,9 +57,10 @@ def _nonzero_bits(typing: Any, values: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, at = data_pointers(context, builder, signature, arguments)
         lanes = builder.load(_lanes_at(builder, values, at, at.type(0), at.type(0), _RUN), align=4)
-        return builder.bitcast(builder.fcmp_unordered("!=", lanes, lanes.type(None)), ir.IntType(_RUN))
+        bits = builder.bitcast(builder.fcmp_unordered("!=", lanes, lanes.type(None)), ir.IntType(_RUN))
+        return builder.zext(bits, at.type)
 
-    return numba.uint32(values, numba.int64), generate
+    return numba.int64(values, numba.int64), generate
 
 
 def _strip_adder(columns: int) -> Any:
@@ -104,7 +106,7 @@ def _strip_adder(columns: int) -> Any:
     return add_strip
 
 
-_add_long_strip, _add_short_strip = _strip_adder(_STRIP_COLUMNS), _strip_adder(TILE_COLUMNS)
+_add_long_strip, _add_short_strip = _strip_adder(_STRIP_COLUMNS), _strip_adder(LEAST_COLUMNS)
 
 
 @intrinsic
@@ -143,11 +145,11 @@ def _add_product(
     """
     (c_step, row_step, depth_step, b_step), (rows, columns, depth) = steps, shape
     if not sparse:
-        for column in range(0, columns, TILE_COLUMNS):
+        for column in range(0, columns, _TILE_COLUMNS):
             for row in range(0, rows, TILE_ROWS):
                 _add_tile(c, row * c_step + column, a, row * row_step, b, column, steps, depth)
         return
-    bits, is_wide = np.empty(rows, np.uint32), columns % _STRIP_COLUMNS == 0
+    bits, is_wide = np.empty(rows, np.int64), columns % _STRIP_COLUMNS == 0
     for first in range(0, depth, _RUN):
         start = first * depth_step
         if depth_step == 1 and first + _RUN <= depth:
@@ -155,7 +157,7 @@ def _add_product(
                 bits[row] = _nonzero_bits(a, start + row * row_step)
         else:
             _find_nonzero(a[start:], row_step, depth_step, min(_RUN, depth - first), bits)
-        for column in range(0, columns, _STRIP_COLUMNS if is_wide else TILE_COLUMNS):
+        for column in range(0, columns, _STRIP_COLUMNS if is_wide else LEAST_COLUMNS):
             for row in range(rows):
                 c_at, a_at, b_at = row * c_step + column, start + row * row_step, first * b_step + column
                 if bits[row] and is_wide:
@@ -169,9 +171,8 @@ def _find_nonzero(a: Array, row_step: int, depth_step: int, depth: int, bits: Ar
     """As `_nonzero_bits`, for all the rows at once."""
     bits[:] = 0
     for index in range(depth):
-        bit = np.uint32(1 << index)
         for row in range(len(bits)):
-            bits[row] |= bit if a[np.uint64(index * depth_step + row * row_step)] != 0 else np.uint32(0)
+            bits[row] |= 1 << index if a[np.uint64(index * depth_step + row * row_step)] != 0 else 0
 
 
 @_compiled
@@ -259,6 +260,32 @@ def forward(
 
 
 @_compiled
+def _usually_on(block: Array, rows: int, units: int, outputs: int) -> Array:
+    """1 for each ReLU that is on in most rows. None counts if they save less work than the `outputs` cost."""
+    on = np.zeros(units, _F)
+    for row in range(rows):
+        for unit in range(units):
+            on[unit] += _F(block[np.uint64(row * (units + PADDING) + unit)] > 0)
+    saved = _F(0)
+    for unit in range(units):
+        saved += max(_F(0), 2 * on[unit] - rows)
+    for unit in range(units):
+        on[unit] = 2 * on[unit] > rows and saved > outputs * rows
+    return on
+
+
+@_compiled
+def _through_activation(delta: Array, block: Array, rows: int, relu: bool, less: Array, bias: Array) -> None:
+    """Multiply by the activation's slope and add to the `bias` gradient. `delta` gets that slope, `less`."""
+    for row in range(rows):
+        for unit in range(len(less)):
+            place = np.uint64(row * (len(less) + PADDING) + unit)
+            slope = _F(block[place] > 0) if relu else _F(1) - block[place] * block[place]
+            bias[unit] += delta[place] * slope
+            delta[place] *= slope - less[unit]
+
+
+@_compiled
 def backward(
     weights: Array,
     copies: Array,
@@ -270,36 +297,45 @@ def backward(
     slope: Array,
     out_at: int,
 ) -> None:
-    """Add to `gradient`, given the loss's `slope` in each output of the latest `forward`."""
+    """Add to `gradient`, given the loss's `slope` in each output of the latest `forward`.
+
+    The last ReLUs that are usually on are taken as always on. That makes a linear `shortcut` from the heads
+    to the layer before, which costs little. What is left to correct is mostly zeros, which are skipped.
+    """
     rows, depth, slopes = len(x), len(hidden), slope.shape[1]
-    room = _BLOCK_ROWS * (layers[:depth, 3].max() + PADDING)
-    delta, earlier, first_layer = _zeros(room), _zeros(room), _zeros(layers[0, 2] * (layers[0, 3] + PADDING))
+    widest, heads = layers[:depth, 3].max(), layers[depth:, 3].sum()
+    delta, earlier = _zeros(_BLOCK_ROWS * (widest + PADDING)), _zeros(_BLOCK_ROWS * (widest + PADDING))
+    first_layer, none = _zeros(layers[0, 2] * (layers[0, 3] + PADDING)), _zeros(widest)
+    top_at, _, fed, top = layers[depth - 1]
+    linear = none[:top]
+    if relu and depth > 1:
+        linear = _usually_on(hidden[depth - 1], min(_BLOCK_ROWS, rows), top, heads)
+    ranks = heads if linear.max() else 0
+    to_linear, shortcut, shortcut_gradient = _zeros(heads * top), _zeros(ranks * fed), _zeros(ranks * fed)
+    head = 0
+    for at, _, _, outputs in layers[depth:]:
+        for index in range(outputs * top):
+            to_linear[head * top + index] = weights[at + index] * linear[index % top]
+        head += outputs
+    _add_product(shortcut, to_linear, weights[top_at:], (fed, top, _ONE, fed), (ranks, fed, top), _YES)
     for first in range(0, rows, _BLOCK_ROWS):
-        count, column = min(_BLOCK_ROWS, rows - first), out_at
+        count, step = min(_BLOCK_ROWS, rows - first), top + PADDING
+        own = all_heads = slope[first:].reshape(-1)[out_at:]
         delta[:] = 0
-        for at, bias, inputs, outputs in layers[depth:]:
-            step, own = inputs + PADDING, slope[first:].reshape(-1)[column:]
+        for at, bias, _, outputs in layers[depth:]:
             last = hidden[depth - 1, first * step :]
             _add_rows(gradient[bias:], own, slopes, count, outputs)
-            _add_product(
-                gradient[at:], own, last, (inputs, _ONE, slopes, step), (outputs, inputs, count), _YES
-            )
-            _add_product(
-                delta, own, weights[at:], (step, slopes, _ONE, inputs), (count, inputs, outputs), _YES
-            )
-            column += outputs
+            _add_product(gradient[at:], own, last, (top, _ONE, slopes, step), (outputs, top, count), _YES)
+            _add_product(delta, own, weights[at:], (step, slopes, _ONE, top), (count, top, outputs), _YES)
+            own = own[outputs:]
         for layer in range(depth - 1, -1, -1):
             at, bias, inputs, outputs = layers[layer]
-            step, below_step = outputs + PADDING, inputs + PADDING
-            block = hidden[layer, first * step : (first + count) * step]
-            for index in range(len(block)):
-                delta[index] *= _F(block[index] > 0) if relu else _F(1) - block[index] * block[index]
-            _add_rows(gradient[bias:], delta, step, count, outputs)
+            step, below_step, is_top = outputs + PADDING, inputs + PADDING, layer == depth - 1
+            less = linear if is_top else none[:outputs]
+            _through_activation(delta, hidden[layer, first * step :], count, relu, less, gradient[bias:])
             if layer == 0:
-                shape = inputs, outputs, count
-                _add_product(
-                    first_layer, x[first:].reshape(-1), delta, (step, _ONE, inputs, step), shape, _YES
-                )
+                steps, shape = (step, _ONE, inputs, step), (inputs, outputs, count)
+                _add_product(first_layer, x[first:].reshape(-1), delta, steps, shape, _YES)
                 break
             below, sparse = hidden[layer - 1, first * below_step :], relu and inputs % _STRIP_COLUMNS == 0
             steps, shape = (inputs, _ONE, step, below_step), (outputs, inputs, count)
@@ -307,7 +343,15 @@ def backward(
             earlier[:] = 0
             steps, shape = (below_step, step, _ONE, below_step), (count, inputs, outputs)
             _add_product(earlier, delta, copies[1, 2 * at :], steps, shape, sparse)
+            if is_top and ranks:
+                steps, shape = (fed, _ONE, slopes, below_step), (ranks, fed, count)
+                _add_product(shortcut_gradient, all_heads, below, steps, shape, _YES)
+                steps, shape = (below_step, slopes, _ONE, fed), (count, fed, ranks)
+                _add_product(earlier, all_heads, shortcut, steps, shape, _YES)
             delta, earlier = earlier, delta
+    _add_product(
+        gradient[top_at:], to_linear, shortcut_gradient, (fed, _ONE, top, fed), (top, fed, ranks), _YES
+    )
     at, _, inputs, outputs = layers[0]
     _add_transposed(gradient[at:], inputs, first_layer, outputs + PADDING, (inputs, outputs))
 

@@ -120,8 +120,7 @@ class Collector:
         agent, first_state = self._agent, self._memory.get(CORE)
         with torch.inference_mode():
             moments: Any = _Moment(*zip(*(self._play() for _ in range(length)), strict=True))
-            last = agent.forward_step(agent.tensors(self._games.observation), self._fresh_memory())
-            last_value = self._values(last)
+            last_value = self._judge(agent.tensors(self._games.observation), self._fresh_memory())
         reward, terminated, truncated, void = map(np.stack, list(zip(*moments.step, strict=True))[:4])
         columns = {"reward": reward, "continues": ~(terminated | truncated | void), "valid": ~void}
         columns |= {"truncated": np.stack(moments.timed_out), "starts": np.stack(moments.starts)}
@@ -151,6 +150,10 @@ class Collector:
         log_prob = output.policy.log_prob(chosen)
         return Decision(output.inputs, chosen, log_prob, self._values(output), output.memory)
 
+    def _judge(self, observation: Tensors, memory: Tensors) -> Tensor:
+        """The values of states in which nothing is decided."""
+        return self._values(self._agent.forward_step(observation, memory))
+
     def _values(self, output: PolicyOutput) -> Tensor:
         extra = [head.to_returns(head(output.features)) for head in self._value_heads.values()]
         return torch.stack([output.value, *extra], 1)
@@ -174,7 +177,7 @@ class Collector:
             final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
             final_value = final_value.clone()
             remembered = {key: part[rows] for key, part in memory.items()}
-            final_value[rows] = self._values(agent.forward_step(final, remembered))
+            final_value[rows] = self._judge(final, remembered)
         self._memory = memory
         ending = final_value, step, games.timed_out, games.signals
         return _Moment(starts, inputs, chosen, log_prob, value, *ending)

@@ -57,8 +57,9 @@ class FeatureEncoder(nn.Module):
                 scalars = torch.where(self.is_logarithmic.view(per_feature), logarithms, scalars)
             parts.append(scalars * self.scalar_factors.view(per_feature))
         if len(self.hot_columns):
-            categories = values.index_select(1, self.hot_columns).float()
-            parts.append(categories.eq_(self.hot_values.view(per_feature)))
+            # torch picks single numbers quickly only if they are floats, but whole planes in any type.
+            categories = (values.float() if values.ndim == 2 else values).index_select(1, self.hot_columns)
+            parts.append(categories.float().eq_(self.hot_values.view(per_feature)))
         for index, table in zip(self._embedded, self.tables, strict=True):
             # A later build of a game may have ids past the table. They share its last row.
             ids = values[:, index].long().clamp(0, len(table.weight) - 1)  # type: ignore[arg-type]

@@ -21,6 +21,7 @@ COMPILED = {"ppo.compiled": True, "run.precision": "fp32"}
         ([64, 32, 96], "relu", "shared", 13),
         ([64, 64], "tanh", "separate", 5),
         ([128, 256, 32], "relu", "separate", 6),
+        ([128, 128], "relu", "shared", 11),
     ],
 )
 def test_gradients_and_measures_equal_autograds(session, game, hidden, activation, critic, games):
@@ -51,6 +52,13 @@ def test_gradients_and_measures_equal_autograds(session, game, hidden, activatio
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
+def test_units_count_as_usually_on_only_where_that_saves_work():
+    block = np.zeros((10, 32 + dense_kernels.PADDING), np.float32)
+    block[:, :2], block[:8, 2], block[:5, 3], block[:2, 4] = 1, 1, 1, 1
+    assert np.flatnonzero(dense_kernels._usually_on(block.ravel(), 10, 32, 2)).tolist() == [0, 1, 2]
+    assert not dense_kernels._usually_on(block.ravel(), 10, 32, 3).any()
+
+
 def test_a_second_thread_changes_nothing(train, monkeypatch):
     settings = COMPILED | {"network.critic": "separate", "run.threads": 2}
     settings |= {"learner.rollout_steps": 8, "env.max_episode_steps": 3}
@@ -66,7 +74,7 @@ def test_a_second_thread_changes_nothing(train, monkeypatch):
     assert not tasks
     monkeypatch.setattr(compiled_backend, "_LEAST_SHARED_WORK", 0)
     np.testing.assert_equal(outcome(), alone)
-    assert {task.__name__ for task in tasks} == {"judge", "learn"}
+    assert {task.__name__ for task in tasks} == {"_fill_values", "learn"}
 
 
 def test_the_backend_acts_by_the_networks_policy(session):
@@ -82,7 +90,8 @@ def test_the_backend_acts_by_the_networks_policy(session):
         torch.testing.assert_close(
             decision.log_prob, output.policy.log_prob(decision.actions), atol=1e-4, rtol=0
         )
-        torch.testing.assert_close(decision.value[:, 0], output.value, atol=1e-3, rtol=1e-4)
+        for value in (decision.value, opened.trainer.learner._backend._judge(observation, {})):
+            torch.testing.assert_close(value[:, 0], output.value, atol=1e-3, rtol=1e-4)
 
 
 def test_draws_become_legal_choices_in_proportion():
