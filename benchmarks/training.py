@@ -14,6 +14,7 @@ from gameagents.training import Linear
 from measuring import Table, chosen, scratch_folder
 
 SEEDS = (0, 1, 2)
+TURNS = 5
 CARTPOLE = "gym/CartPole-v1"
 
 
@@ -82,7 +83,7 @@ def speed(table):
     }
     for name, (game, settings, least) in rows.items():
         rates = {sb3_peer.train: 0.0, ours: 0.0}
-        for threads in (1, 2, 1, 2):
+        for threads in (1, 2) * TURNS:
             for side in rates:
                 steps, seconds = side(game, settings, 0, threads)
                 rates[side] = max(rates[side], steps / seconds)

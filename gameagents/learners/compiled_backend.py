@@ -3,6 +3,7 @@
 The backend works on the network's own weights and gradients, so everything else sees an ordinary agent.
 """
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -100,6 +101,9 @@ class CompiledBackend(Collector):
         else:
             actor = _Stack(network.actor.trunk, [network.heads], 0)
             self._stacks = [actor, _Stack(network.critic.trunk, [network.value_head], head.size)]
+        self._helper = copy.copy(
+            self._stacks[0]
+        )  # It shares all but the activations, which have no room yet.
 
     def collect(self, length: int) -> Rollout:
         for stack in self._stacks:
@@ -112,17 +116,29 @@ class CompiledBackend(Collector):
         x = network.actor.trunk.flatten(inputs)  # type: ignore[operator]
         mask = self._everything if self._mask_key is None else inputs[self._mask_key].contiguous()
         out, value = self._blank_outputs(len(x)), np.empty((len(x), 1), np.float32)
-        if self._second_thread and self.gains_from_two_threads(len(x)):
-            self._pending.append(self._second_thread.submit(self._fill_values, x, np.empty_like(out), value))
+        if self.gains_from_two_threads(len(x)):
+            self._fill_side_by_side(x, out, value)
         else:
             self._fill_values(x, out, value)
-        if network.critic is not None:
-            self._stacks[0].forward(x.numpy(), out)
+            for actor in self._stacks[:-1]:
+                actor.forward(x.numpy(), out)
         choices, log_probs = kernels.sample(out, mask.numpy(), torch.rand(len(out)).numpy())
         if not math.isfinite(log_probs.sum()):
             self._agent.choose(network(inputs).policy)  # which names an empty mask, if that is the cause
         actions, log_prob = {self._head: torch.from_numpy(choices)}, torch.from_numpy(log_probs)
         return Decision({_INPUT: x, _MASK: mask}, actions, log_prob, torch.from_numpy(value), memory)
+
+    def _fill_side_by_side(self, x: Tensor, out: np.ndarray, value: np.ndarray) -> None:
+        """The second thread fills in `value` later. Unless it is behind, it first helps with the logits."""
+        assert self._second_thread is not None
+        rows, submit = x.numpy(), self._second_thread.submit
+        is_behind = bool(self._pending) and not self._pending[-1].done()
+        own = len(rows) if is_behind else 2 * len(rows) // 3
+        helps = [] if is_behind else [submit(self._helper.forward, rows[own:], out[own:])]
+        self._pending.append(submit(self._fill_values, x, np.empty_like(out), value))
+        self._stacks[0].forward(rows[:own], out[:own])
+        for help_given in helps:
+            help_given.result()
 
     def _judge(self, observation: Tensors, memory: Tensors) -> Tensor:
         """A rollout asks for its last value before it reads the others, so those must be ready by then."""

@@ -74,7 +74,7 @@ def test_a_second_thread_changes_nothing(train, monkeypatch):
     assert not tasks
     monkeypatch.setattr(compiled_backend, "_LEAST_SHARED_WORK", 0)
     np.testing.assert_equal(outcome(), alone)
-    assert {task.__name__ for task in tasks} == {"_fill_values", "learn"}
+    assert {task.__name__ for task in tasks} == {"forward", "_fill_values", "learn"}
 
 
 def test_the_backend_acts_by_the_networks_policy(session):
