@@ -26,8 +26,6 @@ SECONDS, TURNS = 4, 2
 COMMON = {"sc2.backend": "sim", "sc2.functions": "all", "run.threads": 1, "run.device": "cpu"}
 PAPER = "configs/sc2/paper.gin"
 COARSE = {"sc2.screen": 32}
-SMALL = COARSE | {"run.num_envs": 768, "ppo.rollout_steps": 16}
-SMALL |= {"sparse_fully_conv": {"grid": {"screen": 4}, "blocks": {"screen": 1, "minimap": 0}, "rarity": 0}}
 
 
 def speed(gin, settings=None, game=None, clock=time.process_time, seconds=SECONDS):
@@ -77,7 +75,6 @@ def rows(peer):
     beside_roaches += [("Peer", partial(peer_speed, p, "DefeatRoaches"), 1) for p in peers]
     return {
         "roaches": ("DefeatRoaches, 32 x 32", partial(ours, "DefeatRoaches", COARSE), beside_roaches),
-        "small": ("The same, with a small model", partial(ours, "DefeatRoaches", SMALL), beside_roaches),
         "paper": (
             "DefeatRoaches, 64 x 64, the paper's 20 layers",
             partial(ours, "DefeatRoaches", layers | whole_minimap),

@@ -1,7 +1,7 @@
 """The main job: python benchmarks/sc2_beacon.py [SEED ...]
 
 The first run starts with an empty compilation cache. The others are timed beside the general config,
-which trains as configs/sc2.gin did in the first release.
+which trains as configs/sc2.gin did in the first release. The config was tuned on seeds 0 to 4.
 """
 
 import sys
@@ -26,7 +26,7 @@ def main() -> None:
             run = gameagents("run", "--gin", config, "--seed", seed, "--out", out, environment=environment)
             return run, RunFolder(out).read_metrics()[-1]["seconds"], score(out, "--episodes", EPISODES)
 
-        first, *later = sys.argv[1:] or ["0", "2", "3", "4"]
+        first, *later = sys.argv[1:] or ["5", "6", "7", "8"]
         allowed = MAX_SECONDS
         for config, seed in [(CONFIG, first), (GENERAL, first), *((CONFIG, seed) for seed in later)]:
             run, seconds, result = trained(config, seed)
