@@ -146,7 +146,7 @@ def averaging_milliseconds(size: int) -> float:
 def messages(address: str) -> Table:
     columns = "Bytes a game step", "Transport, ms", "Learner, ms a step", "Gradient, kB", "Averaging it, ms"
     table = Table("Config", *columns)
-    for name in ("configs/sc2.gin", "configs/sc2/DefeatRoaches.gin"):
+    for name in ("configs/sc2/fully_conv.gin", "configs/sc2/DefeatRoaches.gin"):
         config = configure(Registry(), name, {"sc2.backend": "sim", "run.threads": 1}, device="cpu")
         with open_session(config) as session:
             session.advance()

@@ -102,7 +102,11 @@ def paper(table):
 
 
 def share(table):
-    rows = {"configs/sc2.gin": SIMULATOR, "configs/marauders.gin": CONVOLUTIONS, "configs/2048.gin": DENSE}
+    rows = {
+        "configs/sc2/fully_conv.gin": SIMULATOR,
+        "configs/marauders.gin": CONVOLUTIONS,
+        "configs/2048.gin": DENSE,
+    }
     for config, settings in (rows | {"configs/sc2/paper.gin": SIMULATOR | {"a2c.rollout_steps": 2}}).items():
         with session_of(config, settings) as session:
             matrix = torch.randn(
@@ -122,7 +126,10 @@ def share(table):
 
 
 def scaling(table):
-    for config, settings, envs in [("configs/sc2.gin", SIMULATOR, 32), ("configs/2048.gin", DENSE, 512)]:
+    for config, settings, envs in [
+        ("configs/sc2/fully_conv.gin", SIMULATOR, 32),
+        ("configs/2048.gin", DENSE, 512),
+    ]:
         times = []
         for factor in (1, 10):
             with session_of(config, settings | {"run.num_envs": factor * envs}) as session:

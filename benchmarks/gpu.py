@@ -17,8 +17,8 @@ from measuring import Table, chosen, scratch_folder
 SECONDS = 4
 SIMULATOR = {"sc2.backend": "sim"}
 ROWS = {
-    "sc2": ("configs/sc2.gin", SIMULATOR),
-    "sc2-wide": ("configs/sc2.gin", SIMULATOR | {"run.num_envs": 1024, "sc2.threads": 8}),
+    "sc2": ("configs/sc2/fully_conv.gin", SIMULATOR),
+    "sc2-wide": ("configs/sc2/fully_conv.gin", SIMULATOR | {"run.num_envs": 1024, "sc2.threads": 8}),
     "paper": ("configs/sc2/paper.gin", SIMULATOR),
     "shards": ("configs/sc2/CollectMineralShards.gin", SIMULATOR),
     "2048": ("configs/2048.gin", {}),
