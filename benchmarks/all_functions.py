@@ -28,7 +28,7 @@ def summary(result: dict) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=13, help="The configs were tuned with lower ones.")
+    parser.add_argument("--seed", type=int, default=13, help="No config was tuned with 13 or above.")
     parser.add_argument("maps", nargs="*", metavar="MAP")
     arguments = parser.parse_args()
     if unknown := set(arguments.maps) - set(TARGETS):

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.envs.stepper import Stepper
 from gameagents.learners import dense_kernels as kernels
+from gameagents.learners import ppo_kernels
 from gameagents.learners.rollout import Collector, Decision, Rollout, Samples
 from gameagents.models.general import Mixture
 from gameagents.policy.policy import Tensors
@@ -101,9 +102,8 @@ class CompiledBackend(Collector):
         else:
             actor = _Stack(network.actor.trunk, [network.heads], 0)
             self._stacks = [actor, _Stack(network.critic.trunk, [network.value_head], head.size)]
-        self._helper = copy.copy(
-            self._stacks[0]
-        )  # It shares all but the activations, which have no room yet.
+        # The copy shares the weights, and allocates activations of its own.
+        self._helper = copy.copy(self._stacks[0])
 
     def collect(self, length: int) -> Rollout:
         for stack in self._stacks:
@@ -122,7 +122,7 @@ class CompiledBackend(Collector):
             self._fill_values(x, out, value)
             for actor in self._stacks[:-1]:
                 actor.forward(x.numpy(), out)
-        choices, log_probs = kernels.sample(out, mask.numpy(), torch.rand(len(out)).numpy())
+        choices, log_probs = ppo_kernels.sample(out, mask.numpy(), torch.rand(len(out)).numpy())
         if not math.isfinite(log_probs.sum()):
             self._agent.choose(network(inputs).policy)  # which names an empty mask, if that is the cause
         actions, log_prob = {self._head: torch.from_numpy(choices)}, torch.from_numpy(log_probs)
@@ -214,10 +214,10 @@ class CompiledBackend(Collector):
         if stack is self._stacks[0]:
             chosen = samples.inputs[_MASK].numpy(), samples.actions[self._head].numpy()
             columns = log_prob, advantage, weight
-            means = kernels.policy_slope(out, *chosen, columns, clip, entropy_weight, slope)
-            measures.update(zip(kernels.POLICY_MEASURES, means.tolist(), strict=True))
+            means = ppo_kernels.policy_slope(out, *chosen, columns, clip, entropy_weight, slope)
+            measures.update(zip(ppo_kernels.POLICY_MEASURES, means.tolist(), strict=True))
         if stack is self._stacks[-1]:
-            measures["value_loss"] = kernels.value_slope(out, target, weight, value_weight, slope)
+            measures["value_loss"] = ppo_kernels.value_slope(out, target, weight, value_weight, slope)
         stack.backward(x, slope)
         return measures
 

@@ -1,11 +1,10 @@
-"""Compiled passes through a stack of dense layers, and the gradient of PPO's loss for one categorical head.
+"""Compiled passes through a stack of dense layers.
 
 Weights and gradients are flat arrays. A row of `layers` gives the offsets of a layer's weights and
-biases, and its input and output sizes; hidden layers come first, then heads. All compiled code is in
-this file, because numba's cache notices edits only to a function's own.
+biases, and its input and output sizes; hidden layers come first, then heads. All that the passes call
+is in this file, because numba's cache notices edits only to a function's own.
 """
 
-import math
 from typing import Any
 
 import numba
@@ -24,7 +23,6 @@ LEAST_COLUMNS = 32
 PADDING = 16
 """Follows each row of a scratch matrix. Rows a power of two apart would crowd into few sets of the cache."""
 _RUN = 32 if _HAS_AVX512 else 64  # factors that are tested for zero at once. Their strips fill 16 kB.
-POLICY_MEASURES = ("policy_loss", "clip_fraction", "entropy", "kl")
 _BLOCK_ROWS = 128  # so that a block's activations stay in the cache
 _F = np.float32
 # For each literal argument, numba would compile the callee once more.
@@ -33,7 +31,7 @@ _YES: Any = np.bool_(True)
 intrinsic: Any = numba.extending.intrinsic
 
 # All of fastmath but the assumption of finite numbers, so that a divergence still shows.
-_compiled = cached_kernel(error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+compiled = cached_kernel(error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
 def _lanes_at(builder: Any, data: Any, start: Any, index: Any, step: Any, count: int = _TILE_COLUMNS) -> Any:
@@ -134,7 +132,7 @@ def _add_tile(
     return numba.void(c, index, a, index, b, index, numba.types.UniTuple(index, 4), index), generate
 
 
-@_compiled
+@compiled
 def _add_product(
     c: Array, a: Array, b: Array, steps: tuple[int, int, int, int], shape: tuple[int, int, int], sparse: bool
 ) -> None:
@@ -166,7 +164,7 @@ def _add_product(
                     _add_short_strip(c, c_at, a, a_at, depth_step, b, b_at, b_step, bits[row])
 
 
-@_compiled
+@compiled
 def _find_nonzero(a: Array, row_step: int, depth_step: int, depth: int, bits: Array) -> None:
     """As `_nonzero_bits`, for all the rows at once."""
     bits[:] = 0
@@ -175,21 +173,21 @@ def _find_nonzero(a: Array, row_step: int, depth_step: int, depth: int, bits: Ar
             bits[row] |= 1 << index if a[np.uint64(index * depth_step + row * row_step)] != 0 else 0
 
 
-@_compiled
+@compiled
 def _zeros(count: int) -> Array:
     """They start on a cache line, as numba's own arrays need not."""
     spare = np.zeros(count + PADDING, _F)
     return spare[(64 - spare.ctypes.data % 64) // 4 :][:count]
 
 
-@_compiled
+@compiled
 def _add_rows(target: Array, source: Array, step: int, rows: int, columns: int) -> None:
     for row in range(rows):
         for column in range(columns):
             target[column] += source[np.uint64(row * step + column)]
 
 
-@_compiled
+@compiled
 def _activate(values: Array, relu: bool) -> None:
     if relu:
         for index in range(len(values)):
@@ -204,7 +202,7 @@ def _activate(values: Array, relu: bool) -> None:
         values[index] = x * above / below
 
 
-@_compiled
+@compiled
 def _add_transposed(target: Array, target_step: int, source: Array, source_step: int, shape: Any) -> None:
     """`shape` is that of the source."""
     rows, columns = shape
@@ -214,7 +212,7 @@ def _add_transposed(target: Array, target_step: int, source: Array, source_step:
                 target[np.uint64(column * target_step + row)] += source[np.uint64(row * source_step + column)]
 
 
-@_compiled
+@compiled
 def copy_weights(weights: Array, copies: Array, layers: Array) -> None:
     """Fill `copies` with padded matrices, at twice their offsets: [input, output], and [output, input]."""
     for layer in range(len(layers)):
@@ -227,7 +225,7 @@ def copy_weights(weights: Array, copies: Array, layers: Array) -> None:
                 copies[1, place] = weights[np.uint64(at + row * inputs + column)]
 
 
-@_compiled
+@compiled
 def forward(
     weights: Array, copies: Array, layers: Array, relu: bool, x: Array, hidden: Array, out: Array, out_at: int
 ) -> None:
@@ -259,7 +257,7 @@ def forward(
             column += outputs
 
 
-@_compiled
+@compiled
 def _usually_on(block: Array, rows: int, units: int, outputs: int) -> Array:
     """1 for each ReLU that is on in most rows. None counts if they save less work than the `outputs` cost."""
     on = np.zeros(units, _F)
@@ -274,9 +272,9 @@ def _usually_on(block: Array, rows: int, units: int, outputs: int) -> Array:
     return on
 
 
-@_compiled
+@compiled
 def _through_activation(delta: Array, block: Array, rows: int, relu: bool, less: Array, bias: Array) -> None:
-    """Multiply by the activation's slope and add to the `bias` gradient. `delta` gets that slope, `less`."""
+    """Add `delta` times the activation's slope to `bias`. Then multiply it by that slope minus `less`."""
     for row in range(rows):
         for unit in range(len(less)):
             place = np.uint64(row * (len(less) + PADDING) + unit)
@@ -285,7 +283,7 @@ def _through_activation(delta: Array, block: Array, rows: int, relu: bool, less:
             delta[place] *= slope - less[unit]
 
 
-@_compiled
+@compiled
 def backward(
     weights: Array,
     copies: Array,
@@ -354,74 +352,3 @@ def backward(
     )
     at, _, inputs, outputs = layers[0]
     _add_transposed(gradient[at:], inputs, first_layer, outputs + PADDING, (inputs, outputs))
-
-
-@_compiled
-def _softmax(out: Array, masks: Array, row: int, probs: Array) -> float:
-    """Fill `probs`, and give what to subtract from a legal logit for its log-probability."""
-    highest, total = _F(-np.inf), _F(0)
-    for choice in range(len(probs)):
-        highest = max(highest, out[row, choice]) if masks[row, choice] else highest
-    for choice in range(len(probs)):
-        probs[choice] = np.exp(out[row, choice] - highest) if masks[row, choice] else 0
-        total += probs[choice]
-    for choice in range(len(probs)):
-        probs[choice] /= total
-    return highest + np.log(total)
-
-
-@_compiled
-def sample(out: Array, masks: Array, draws: Array) -> tuple[Array, Array]:
-    """Give a legal choice for each row, and its log-probability. That is not finite if the mask is empty."""
-    choices, log_probs = np.zeros(len(out), np.int64), np.empty(len(out), _F)
-    probs = np.empty(masks.shape[1], _F)
-    for row in range(len(out)):
-        normalizer, left = _softmax(out, masks, row, probs), draws[row]
-        for choice in range(len(probs)):
-            if probs[choice] > 0 and left >= 0:
-                choices[row], left = choice, left - probs[choice]
-        log_probs[row] = out[row, choices[row]] - normalizer
-    return choices, log_probs
-
-
-@_compiled
-def policy_slope(
-    out: Array,
-    masks: Array,
-    choices: Array,
-    columns: tuple[Array, Array, Array],
-    clip: float,
-    entropy_weight: float,
-    slope: Array,
-) -> Array:
-    """Fill in the mean loss's `slope` in the logits, with which `out` begins. Gives the `POLICY_MEASURES`."""
-    old_log_prob, advantage, weight = columns
-    size, count = masks.shape[1], max(weight.sum(), 1.0)
-    means, probs = np.zeros(len(POLICY_MEASURES)), np.empty(size, _F)
-    for row in range(len(out)):
-        share, normalizer, entropy = weight[row] / count, _softmax(out, masks, row, probs), 0.0
-        for choice in range(size):
-            entropy -= probs[choice] * (out[row, choice] - normalizer)
-        log_ratio = out[row, choices[row]] - normalizer - old_log_prob[row]
-        ratio = math.exp(min(log_ratio, 20.0))
-        capped = min(ratio, 1 + clip) if advantage[row] > 0 else max(ratio, 1 - clip)
-        pull = -advantage[row] * ratio if capped == ratio and log_ratio <= 20 else 0.0
-        for choice in range(size):
-            spread = probs[choice] * (out[row, choice] - normalizer + entropy)
-            surprise = (choice == choices[row]) - probs[choice]
-            slope[row, choice] = share * (pull * surprise + entropy_weight * spread)
-        measures = -advantage[row] * capped, 1.0 * (abs(ratio - 1) > clip), entropy, ratio - 1 - log_ratio
-        for index in range(len(POLICY_MEASURES)):
-            means[index] += share * measures[index]
-    return means
-
-
-@_compiled
-def value_slope(out: Array, target: Array, weight: Array, value_weight: float, slope: Array) -> float:
-    """As `policy_slope`, for the value, with which `out` ends. Gives the mean value loss."""
-    count, loss = max(weight.sum(), 1.0), 0.0
-    for row in range(len(out)):
-        share, error = weight[row] / count, out[row, -1] - target[row]
-        slope[row, -1] = share * value_weight * error
-        loss += share * error * error / 2
-    return loss

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gameagents
-from gameagents.learners import compiled_backend, dense_kernels
+from gameagents.learners import compiled_backend, dense_kernels, ppo_kernels
 from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.rollout import Collector, Samples
 from gameagents.storage.run_folder import RunFolder
@@ -100,10 +100,10 @@ def test_draws_become_legal_choices_in_proportion():
         np.tile([False, True, False, True, False], (1001, 1)),
         np.linspace(0, 1, 1001, dtype=np.float32),
     )
-    assert np.bincount(dense_kernels.sample(out, masks, draws)[0], minlength=5) == pytest.approx(
+    assert np.bincount(ppo_kernels.sample(out, masks, draws)[0], minlength=5) == pytest.approx(
         [0, 250, 0, 751, 0], abs=1
     )
-    assert set(dense_kernels.sample(out, masks, draws)[0]) == {1, 3}
+    assert set(ppo_kernels.sample(out, masks, draws)[0]) == {1, 3}
 
 
 @pytest.mark.parametrize(
