@@ -1,6 +1,6 @@
 """What Ray costs against local workers, and what crosses the network.
 
-python benchmarks/cluster.py [workers] [calls] [learners] [messages]
+python benchmarks/cluster.py [workers] [rollout_workers] [calls] [learners] [messages]
 """
 
 import contextlib
@@ -94,19 +94,18 @@ def speeds(*settings: dict, steps: int) -> list[float]:
         return [median(own[1:]) for own in rates]
 
 
-def workers(address: str) -> Table:
-    table = Table("Games a worker", "Local workers, steps/s", "Ray actors, steps/s", "Overhead")
-    for games in (1, 8, 32):
-        local = {
-            "env.workers": 2,
-            "run.num_envs": 2 * games,
-            "ppo.rollout_steps": 256 // games,
-            "run.threads": 1,
-        }
+def workers(address: str, setting: str = "env.workers", sizes: tuple[int, ...] = (1, 8, 32)) -> Table:
+    table = Table(f"Games for each of two `{setting}`", "Local, steps/s", "Ray actors, steps/s", "Overhead")
+    for games in sizes:
+        local = {setting: 2, "run.num_envs": 2 * games, "ppo.rollout_steps": 256 // games, "run.threads": 1}
         here, there = speeds(local, local | {"cluster.address": address}, steps=2048)
         overhead = here / there - 1
         table.row(games, f"{here:,.0f}", f"{there:,.0f}", f"{overhead:.0%}", met=overhead < MAX_OVERHEAD)
     return table
+
+
+def rollout_workers(address: str) -> Table:
+    return workers(address, "run.rollout_workers", (1, 8))
 
 
 def calls(address: str) -> Table:
@@ -199,7 +198,7 @@ def messages(address: str) -> Table:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (workers, calls, learners, messages)}
+    parts = {part.__name__: part for part in (workers, rollout_workers, calls, learners, messages)}
     names = chosen(list(parts))
     with scratch_folder(), two_nodes() as cluster:
         tables = [parts[name](cluster) for name in names]

@@ -23,6 +23,11 @@ class Brittle(PPO):
         super().step()
 
 
+class WithCostCritic(PPO):
+    value_heads = ("cost",)
+
+
 @hookimpl
 def gameagents_learners():
-    return [Learner("steady", PPO, agent=Steady), Learner("brittle", Brittle)]
+    steady = [Learner("steady", PPO, agent=Steady), Learner("steady_critics", WithCostCritic, agent=Steady)]
+    return [*steady, Learner("brittle", Brittle)]

@@ -16,8 +16,8 @@ _ENDINGS = (*BUDGETS, "target_return")
 _OF_THE_RUN = {"checkpoint", "record", "evaluation", "cluster", "curriculum"}
 _OF_THE_RUN |= {"run.seed", "run.device", "run.precision", "run.threads"}
 _OF_THE_MODEL = {"run.model", "model", "network", "preprocess", "start"}
-_NOT_OF_A_CLIENT = {"run.learner", "run.learners", "run.score_window", *(f"run.{name}" for name in _ENDINGS)}
-_NOT_OF_A_CLIENT |= _OF_THE_RUN | _OF_THE_MODEL
+_NOT_OF_A_CLIENT = {"run.learner", "run.learners", "run.rollout_workers", "run.score_window"}
+_NOT_OF_A_CLIENT |= {f"run.{name}" for name in _ENDINGS} | _OF_THE_RUN | _OF_THE_MODEL
 
 
 def has_an_end(config: Config) -> bool:

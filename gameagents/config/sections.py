@@ -42,6 +42,7 @@ class RunSettings:
     precision: Literal["fp32", "bf16", "auto"] = "fp32"
     threads: Annotated[int, Range(1, 1024)] | None = None
     learners: Annotated[int, Range(1, 256)] = 1
+    rollout_workers: Annotated[int, Range(0, MAX_WORKERS)] = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.losses import approximate_kl, policy_gradient_loss, value_loss
 from gameagents.learners.optimization import Optimizer, finite_means
+from gameagents.learners.remote_games import RemoteGames
 from gameagents.learners.returns import (
     explained_variance,
     generalized_advantages,
@@ -96,8 +97,10 @@ class ActorCritic(Algorithm):
         self._critics = {name: ValueHead(self.network.feature_size) for name in self.value_heads}
         critics = {f"{name}_critic": head for name, head in self._critics.items()}
         self.extras = nn.ModuleDict({**self.extra_modules(), **critics}).to(self.agent.device).eval()
-        # Other people's hooks expect tensors.
-        self._packs_rollouts &= type(self).__module__.startswith(__package__)
+        # Other people's hooks expect tensors, and so does the joining of several workers' rollouts.
+        self._packs_rollouts &= (
+            type(self).__module__.startswith(__package__) and not config.run.rollout_workers
+        )
         make = partial(Optimizer, name=self.optimizer, options=self.optimizer_options, section=section)
         groups = {prefix: group for prefix, group in self._weight_groups().items() if group}
         self._optimizers = {key: make(own, max_grad_norm=self.max_grad_norm) for key, own in groups.items()}
@@ -107,7 +110,7 @@ class ActorCritic(Algorithm):
             self._packs_rollouts = False
             self._collector = TeamCollector(self.agent, self._games, self._critics, self._sees_states)
         # Where a game allows fewer environments than were asked for, the batch keeps its size.
-        self._length = math.ceil(self.rollout_steps * config.run.num_envs / self._games.batch.size)
+        self._length = math.ceil(self.rollout_steps * config.run.num_envs / len(self._games.games))
         self._refuse_rollouts_too_large(section)
         self._measures: dict[str, list[Tensor]] = defaultdict(list)
         self._all_reduce = AllReduce(self.context.team, nn.ModuleList([self.agent.modules, self.extras]))
@@ -156,7 +159,10 @@ class ActorCritic(Algorithm):
         self.progress = progress
         self._measures.clear()
         self._all_reduce.begin()
-        rollout = self._collector.collect(self._length)
+        if isinstance(self._games, RemoteGames):
+            rollout = self._games.collect(self._length, self.extras)
+        else:
+            rollout = self._collector.collect(self._length)
         for name, weight in self.signal_rewards.items():
             earned = rate_at(weight, progress) * rollout.signals.get(name, 0.0)
             rollout = replace(rollout, reward=rollout.reward + earned)
@@ -343,7 +349,7 @@ class ActorCritic(Algorithm):
         """Inputs are held twice as they are stacked. Packed ones are reckoned from the first step's."""
         agent, games = self.agent, self._games
         inputs, _ = agent.perceive(*self._present_inputs(), pack=self._packs_rollouts)
-        what = f"{section}.rollout_steps: a rollout of {self._length * games.batch.size:,} steps"
+        what = f"{section}.rollout_steps: a rollout of {self._length * len(games.games):,} steps"
         needed = 2 * self._length * sum(tensor.nbytes for tensor in inputs.values())
         require_memory(needed, what, "Lower this setting or run.num_envs.")
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from gameagents.policy.policy import Tensors
-from gameagents.policy.preprocessing import Standardizer
+from gameagents.policy.preprocessing import standardizers_in
 from gameagents.processes.process_group import ProcessGroup
 
 
@@ -13,13 +13,13 @@ class AllReduce:
 
     def __init__(self, team: ProcessGroup | None, modules: nn.Module) -> None:
         self._group, self._modules = team, modules
-        self._standardizers = [module for module in modules.modules() if isinstance(module, Standardizer)]
+        self._standardizers = standardizers_in(modules)
 
     def begin(self) -> None:
         """Call it before an update, when all learners have the same weights."""
         if self._group is not None:
             self._modules.zero_grad(set_to_none=False)  # of an update that broke off
-            self._common_moments = list(map(_moments, self._standardizers))
+            self._common_moments = [standardizer.moments() for standardizer in self._standardizers]
 
     def total(self, count: int) -> int:
         return count if self._group is None else int(self._group.total(torch.tensor([count])))
@@ -48,18 +48,9 @@ class AllReduce:
         if self._group is None:
             return
         for standardizer, common in zip(self._standardizers, self._common_moments, strict=True):
-            count, total, squares = common + self._group.total(_moments(standardizer) - common)
-            standardizer.count.copy_(count[0])
-            standardizer.mean.copy_(total / count)
-            standardizer.variance.copy_((squares / count - standardizer.mean.square()).clamp(min=0))
+            standardizer.set_moments(common + self._group.total(standardizer.moments() - common))
         weights = list(self._modules.parameters())
         own = torch.cat([weight.flatten() for weight in weights])
         first = self._group.total(own if self._group.rank == 0 else torch.zeros_like(own))
         for weight, part in zip(weights, first.split([weight.numel() for weight in weights]), strict=True):
             weight.copy_(part.view(weight.shape))
-
-
-def _moments(standardizer: Standardizer) -> Tensor:
-    """The count, sum and sum of squares of what it has seen, [3, size]."""
-    mean, variance = standardizer.mean, standardizer.variance
-    return standardizer.count * torch.stack([torch.ones_like(mean), mean, variance + mean.square()])

@@ -42,6 +42,8 @@ class PPO(ActorCritic):
             reason: str | None = f"{type(self).__name__} may change the loss"
         elif isinstance(self._collector, TeamCollector):
             reason = "it plays only one seat"
+        elif self.context.config.run.rollout_workers:
+            reason = "it collects its own rollouts"
         elif self.value_clip is not None or self.samples_at_once is not None:
             reason = "it has no value_clip or samples_at_once"
         else:

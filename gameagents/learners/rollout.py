@@ -112,8 +112,8 @@ class Collector:
         value_heads: Mapping[str, ValueHead] | None = None,
     ) -> None:
         self._agent, self._games, self._pack, self._value_heads = agent, games, pack, value_heads or {}
-        self._memory = agent.blank_memory(games.batch.size)
-        self._no_value = torch.zeros(games.batch.size, 1 + len(self._value_heads), device=agent.device)
+        self._memory = agent.blank_memory(len(games.games))
+        self._no_value = torch.zeros(len(games.games), 1 + len(self._value_heads), device=agent.device)
 
     def collect(self, length: int) -> Rollout:
         """Take `length` steps in every game."""

@@ -41,7 +41,7 @@ class TeamCollector(Collector):
     ) -> None:
         super().__init__(agent, games, value_heads=value_heads)
         self._seats, self._with_states = games.observation[ACTING].shape[1], with_states
-        self._memory = agent.blank_memory(games.batch.size * self._seats)
+        self._memory = agent.blank_memory(len(games.games) * self._seats)
         self._no_value = self._no_value.repeat(self._seats, 1)
 
     def collect(self, length: int) -> Rollout:

@@ -80,4 +80,4 @@ class VPG(ActorCritic):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        self._episodes.set_state(state["episodes"], self._games.batch.size, self.agent.device)
+        self._episodes.set_state(state["episodes"], len(self._games.games), self.agent.device)

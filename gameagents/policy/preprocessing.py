@@ -148,8 +148,23 @@ class Standardizer(Transform):
         excess = (before * (values - mean)).sum(0).sub_(self.variance, alpha=len(values))
         self.variance.addcdiv_(excess, count).clamp_(min=0)
 
+    def moments(self) -> Tensor:
+        """The count, sum and sum of squares of what it has seen, [3, size]. Those of several add up."""
+        mean = self.mean
+        return self.count * torch.stack([torch.ones_like(mean), mean, self.variance + mean.square()])
+
+    def set_moments(self, moments: Tensor) -> None:
+        count, total, squares = moments
+        self.count.copy_(count[0])
+        self.mean.copy_(total / count)
+        self.variance.copy_((squares / count - self.mean.square()).clamp(min=0))
+
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / torch.maximum(self.variance.sqrt(), self.min_std)).float()
+
+
+def standardizers_in(modules: nn.Module) -> list[Standardizer]:
+    return [module for module in modules.modules() if isinstance(module, Standardizer)]
 
 
 class _Clipper(Transform):

@@ -16,13 +16,14 @@ from gameagents.processes.process_group import Address, ProcessGroup, ProcessGro
 from gameagents.seeds import derive_seed
 from gameagents.storage.checkpoints import copy_state
 from gameagents.training.remote_trainer import RemoteTrainer
+from gameagents.training.rollout_workers import RolloutLearner
 from gameagents.training.trainer import Trainer, games_seed
 
 _log = logging.getLogger(__name__)
 
 
 def start_trainer(config: Config, agent: Agent, hosts: Hosts, stage: int = 0) -> Trainer:
-    kind = Trainer if config.run.learners == 1 else _Leader
+    kind = RolloutLearner if config.run.rollout_workers else _Leader if config.run.learners > 1 else Trainer
     return kind(config, agent, hosts, games_seed(config, stage))
 
 

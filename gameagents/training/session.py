@@ -172,8 +172,14 @@ def _threads_each(config: Config, on_cluster: bool) -> int:
 
 
 def _has_work_for_hosts(config: Config) -> bool:
-    configs = [config, *stage_configs(config)]
-    return any(c.env.workers or c.launch.isolated or c.run.learners > 1 or c.learner.wraps for c in configs)
+    return any(
+        own.env.workers
+        or own.launch.isolated
+        or own.run.rollout_workers
+        or own.run.learners > 1
+        or own.learner.wraps
+        for own in [config, *stage_configs(config)]
+    )
 
 
 @contextmanager

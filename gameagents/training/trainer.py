@@ -23,6 +23,7 @@ from gameagents.envs.seating import Vacancies
 from gameagents.envs.seats import SeatedInterface
 from gameagents.envs.stepper import Stepper
 from gameagents.errors import InputError
+from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.memory import require_memory
 from gameagents.processes.hosts import Hosts
@@ -61,6 +62,15 @@ class Trainer:
             raise InputError(
                 f"run.learners: {config.learner.name} cannot average its gradients with other learners. "
                 "a2c, ppo, hippo and alphazero can."
+            )
+        if config.run.rollout_workers and config.run.learners > 1:
+            raise InputError(
+                "run.rollout_workers must be 0 with several learners, which collect for themselves"
+            )
+        if config.run.rollout_workers and not (isinstance(build, type) and issubclass(build, ActorCritic)):
+            raise InputError(
+                f"run.rollout_workers is for on-policy learners, and not for {config.learner.name}. "
+                "See env.workers."
             )
         with ExitStack() as self._resources:
             context = Context(agent, config, self.games, hosts, team, self._member)

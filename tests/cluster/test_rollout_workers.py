@@ -1,0 +1,109 @@
+import contextlib
+import logging
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+import gameagents
+import odd_learners
+import seat_games
+import toy_games
+from gameagents import InputError, RunError
+from gameagents.processes.hosts import InlineHosts
+from gameagents.storage.run_folder import RunFolder
+
+PLUGINS = [toy_games, seat_games, odd_learners]
+TINY = {"model.hidden": [8], "learner.rollout_steps": 8}
+TWO = {"run.rollout_workers": 2}
+
+
+@pytest.fixture
+def inline(monkeypatch):
+    """The workers take turns in this process, which saves starting torch in each."""
+    hosts = contextlib.nullcontext(InlineHosts())
+    monkeypatch.setattr("gameagents.training.session.open_hosts", lambda *_: hosts)
+
+
+@pytest.mark.parametrize("game", ["errands", "relay"])
+def test_their_rollouts_are_those_of_one_process(session, inline, game):
+    """The learner `steady` leaves nothing to chance. It has a further value head here."""
+    settings = TINY | {"network.core": "gru", "env.max_episode_steps": 5, "learner.minibatches": 1}
+    options = {"learner": "steady_critics", "plugins": PLUGINS, "num_envs": 3}
+    alone, shared = (session(game, settings | own, **options).trainer.learner for own in ({}, TWO))
+    for _ in range(3):
+        wanted, given = alone.collect(0), shared.collect(0)
+        torch.testing.assert_close(vars(given), vars(wanted), atol=1e-4, rtol=0)
+        alone.learn(wanted)
+        shared.learn(given)
+        episodes = [learner.summary(wanted).episodes for learner in (alone, shared)]
+        assert sorted(episodes[0]) == sorted(episodes[1]) != []
+
+
+def test_the_statistics_are_of_all_the_workers_observations(train, inline):
+    settings = TINY | TWO | {"preprocess.vectors": [{"@": "standardize"}], "counter.length": 8}
+    run = train("counter", settings, num_envs=3, steps=48)
+    [standardizer] = run.agent.preprocessor.transforms
+    found = standardizer.count, standardizer.mean, standardizer.variance
+    assert [part.item() for part in found] == pytest.approx([48, 3.5, np.var(range(8))])
+
+
+def test_staggered_episodes_are_cut_at_different_steps(session, inline):
+    settings = TINY | TWO | {"env.stagger_steps": 6, "counter.length": 20}
+    rollout = session("counter", settings, num_envs=2).trainer.learner.collect(0)
+    assert (~rollout.continues).nonzero().tolist() == [[2, 1], [5, 0]]
+
+
+@pytest.mark.parametrize("learner", ["a2c", "acktr", "trpo", "vpg", "hippo", "skills", "constrained"])
+def test_each_on_policy_learner_trains_with_them(train, inline, learner):
+    run = train("counter", TINY | TWO, learner=learner, steps=32)
+    assert (run.steps, run.mean_return) == (32, 5)
+
+
+def test_a_team_in_self_play_resumes_exactly_and_reports_its_signals(train, inline):
+    settings = TINY | TWO | {"opponent.player": "self", "opponent.copy_every_steps": 16}
+    settings |= {"env.team": 0, "checkpoint.every_steps": 32, "checkpoint.keep_last": 9}
+    whole = train("contest", settings, learner="mappo", plugins=PLUGINS, steps=96, out="run")
+    assert 0 < RunFolder("run").read_metrics()[-1]["signal/win"] < 1
+    for later in RunFolder("run").checkpoints()[1:]:
+        later.unlink()
+    resumed = gameagents.resume("run", plugins=PLUGINS, progress=False).agent.weights()
+    assert all(np.array_equal(array, resumed[name]) for name, array in whole.agent.weights().items())
+
+
+def test_a_run_that_a_games_error_stopped_goes_on_with_new_episodes(train, inline, caplog):
+    settings = TINY | TWO | {"faulty.fault": "raise", "faulty.at": 11, "faulty.once": "failed"}
+    with pytest.raises(RunError, match="a bug"):
+        train("faulty", settings, out="run")
+    with caplog.at_level(logging.WARNING, "gameagents"):
+        assert gameagents.resume("run", plugins=[toy_games], progress=False).steps == 64
+    assert "new episodes begin" in caplog.text
+
+
+def test_a_worker_that_dies_is_replaced_and_none_outlives_the_run(train, caplog):
+    before = set(psutil.Process().children())
+    settings = TINY | {
+        "run.rollout_workers": 1,
+        "faulty.fault": "die",
+        "faulty.at": 11,
+        "faulty.once": "died",
+    }
+    with caplog.at_level(logging.WARNING, "gameagents"):
+        run = train("faulty", settings)
+    assert (run.steps, run.mean_return) == (64, 5)
+    assert "rollout worker 0 failed and is restarted" in caplog.text
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"run.learner": "dqn"}, "not for dqn"),
+        ({"run.learner": "federated"}, "not for federated"),
+        ({"run.learners": 2}, "must be 0 with several learners"),
+    ],
+)
+def test_what_cannot_use_them_is_refused(train, settings, complaint):
+    with pytest.raises(InputError, match=f"run.rollout_workers .*{complaint}"):
+        train("counter", TWO | settings)
