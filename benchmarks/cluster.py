@@ -1,6 +1,6 @@
 """What Ray costs against local workers, and what crosses the network.
 
-python benchmarks/cluster.py [workers] [rollout_workers] [calls] [learners] [messages]
+python benchmarks/cluster.py [workers] [calls] [learners] [messages]
 """
 
 import contextlib
@@ -34,7 +34,7 @@ from gameagents.training.session import open_session
 from measuring import Table, chosen, scratch_folder
 
 MAX_OVERHEAD = 0.2
-TURNS = 5
+TURNS = 21
 
 
 class SlowGame(gymnasium.Env):
@@ -94,18 +94,25 @@ def speeds(*settings: dict, steps: int) -> list[float]:
         return [median(own[1:]) for own in rates]
 
 
-def workers(address: str, setting: str = "env.workers", sizes: tuple[int, ...] = (1, 8, 32)) -> Table:
-    table = Table(f"Games for each of two `{setting}`", "Local, steps/s", "Ray actors, steps/s", "Overhead")
-    for games in sizes:
-        local = {setting: 2, "run.num_envs": 2 * games, "ppo.rollout_steps": 256 // games, "run.threads": 1}
-        here, there = speeds(local, local | {"cluster.address": address}, steps=2048)
-        overhead = here / there - 1
-        table.row(games, f"{here:,.0f}", f"{there:,.0f}", f"{overhead:.0%}", met=overhead < MAX_OVERHEAD)
+def workers(address: str) -> Table:
+    """The target is for the faster kind of worker on Ray, against the faster kind on this machine."""
+    kinds = "env.workers", "run.rollout_workers"
+    columns = (f"`{kind}` {place}" for kind in kinds for place in ("local, steps/s", "on Ray", "overhead"))
+    table = Table("Games a worker", *columns)
+    for games in (1, 8, 32):
+        common = {"run.num_envs": 2 * games, "ppo.rollout_steps": 256 // games, "run.threads": 1}
+        settings = [
+            common | {kind: 2} | place for kind in kinds for place in ({}, {"cluster.address": address})
+        ]
+        rates = speeds(*settings, steps=512)
+        local, remote = rates[::2], rates[1::2]
+        cells = (cell for pair in zip(local, remote, strict=True) for cell in compared(*pair))
+        table.row(games, *cells, met=max(local) / max(remote) - 1 < MAX_OVERHEAD)
     return table
 
 
-def rollout_workers(address: str) -> Table:
-    return workers(address, "run.rollout_workers", (1, 8))
+def compared(here: float, there: float) -> tuple[str, ...]:
+    return f"{here:,.0f}", f"{there:,.0f}", f"{here / there - 1:.0%}"
 
 
 def calls(address: str) -> Table:
@@ -131,11 +138,8 @@ def learners(address: str) -> Table:
     table = Table("One learner, steps/s", "Two local", "Two on Ray", "Overhead")
     one = {"run.num_envs": 16, "run.threads": 1}
     two = one | {"run.learners": 2}
-    alone, here, there = speeds(one, two, two | {"cluster.address": address}, steps=2048)
-    overhead = here / there - 1
-    table.row(
-        f"{alone:,.0f}", f"{here:,.0f}", f"{there:,.0f}", f"{overhead:.0%}", met=overhead < MAX_OVERHEAD
-    )
+    alone, here, there = speeds(one, two, two | {"cluster.address": address}, steps=512)
+    table.row(f"{alone:,.0f}", *compared(here, there), met=here / there - 1 < MAX_OVERHEAD)
     return table
 
 
@@ -198,7 +202,7 @@ def messages(address: str) -> Table:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (workers, rollout_workers, calls, learners, messages)}
+    parts = {part.__name__: part for part in (workers, calls, learners, messages)}
     names = chosen(list(parts))
     with scratch_folder(), two_nodes() as cluster:
         tables = [parts[name](cluster) for name in names]
