@@ -1,4 +1,6 @@
+import functools
 import gc
+import importlib.metadata
 import json
 import logging
 import os
@@ -40,6 +42,18 @@ def hidden_gpu(monkeypatch):
     """Results must repeat bit for bit, which they do only on the CPU."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def remembered_entry_points():
+    """Each registry would read every package's metadata. A test that adds a package changes the path."""
+    find = importlib.metadata.entry_points
+    remembered = functools.cache(lambda path, **selection: find(**selection))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            importlib.metadata, "entry_points", lambda **given: remembered(tuple(sys.path), **given)
+        )
+        yield
 
 
 @pytest.fixture

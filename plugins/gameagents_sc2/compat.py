@@ -99,6 +99,21 @@ def _mend_points() -> None:
     _fall_back(point, "floor", lambda self: point(*(math.floor(np.asarray(value).item()) for value in self)))
 
 
+def _defer_video_writer() -> None:
+    """pysc2's environment imports it for videos of the window. It loads most of scipy, in over a second."""
+    spec: Any = importlib.util.find_spec("pysc2.lib.video_writer")
+    module = importlib.util.module_from_spec(spec)
+
+    def load(name: str) -> Any:
+        if name != "VideoWriter":
+            raise AttributeError(f"module {spec.name!r} has no attribute {name!r}")
+        spec.loader.exec_module(module)
+        return module.VideoWriter
+
+    vars(module)["__getattr__"] = load
+    vars(sys.modules["pysc2.lib"])["video_writer"] = sys.modules.setdefault(spec.name, module)
+
+
 def parse_flags() -> None:
     """Let pysc2 read the defaults of its flags, without showing it our command line."""
     if not flags.FLAGS.is_parsed():
@@ -112,3 +127,4 @@ features = _import_features()
 actions = features.actions
 _mend_named_arrays()
 _mend_points()
+_defer_video_writer()

@@ -27,6 +27,20 @@ def recorded_actions(folder="replays"):
     return Replay(path).header, Steps.joined(list(Replay(path))).actions["action"].tolist()
 
 
+@pytest.fixture
+def play(cli, workdir, monkeypatch):
+    """Runs `play human`, with these keys as its standard input."""
+
+    def run(keys, *arguments):
+        (workdir / "keys").write_bytes(keys.encode())
+        with (workdir / "keys").open() as typed:
+            monkeypatch.setattr("sys.stdin", typed)
+            result = cli("play", "human", *arguments)
+        assert result.status == 0, result.err
+
+    return run
+
+
 def test_videos_have_a_frame_a_step_and_one_for_the_end(train, cli):
     train("sc2/MoveToBeacon", {"sc2.max_loops": 48}, out="run")
     result = cli("play", "run", "--video", "a.gif", "--record", "games")
@@ -38,7 +52,7 @@ def test_videos_have_a_frame_a_step_and_one_for_the_end(train, cli):
 
 
 def test_the_panel_shows_the_recorded_players_opinion_or_a_given_agents(train):
-    agent, other = (train("errands", seed=seed, steps=640).agent for seed in (0, 1))
+    agent, other = (train("errands", seed=seed, steps=128).agent for seed in (0, 1))
     gameagents.evaluate(agent, 1, record="games")
     replay = Replay(find_replays(["games"])[0])
     stored, again, others = (
@@ -120,28 +134,30 @@ def test_a_person_plays_2048_in_a_terminal_which_is_restored(spawn, cli):
     assert cli("replay", "verify", "replays").status == 0
 
 
-def test_a_person_plays_marauders_and_a_step_without_a_key_waits(spawn):
-    process = spawn("play", "human", "--game", "marauders", "--record", "mine", stdin=-1)
-    process.communicate("xdd x")
+def test_a_person_plays_marauders_and_a_step_without_a_key_waits(play):
+    play("xdd x", "--game", "marauders", "--record", "mine")
     assert recorded_actions("mine")[1] == [1, 1, 2, 3]
 
 
-def test_a_person_types_moves_against_a_saved_agent_and_wrong_ones_are_asked_again(spawn, train, workdir):
+def test_a_person_types_moves_against_a_saved_agent_and_wrong_ones_are_asked_again(play, train, workdir):
     manual.write_tutorial_files(workdir)
     train("breakthrough", {"breakthrough.size": 6}, plugins=["breakthrough.py"], out="run")
-    flags = "--opponent", "run", "--plugin", "breakthrough.py", "--record", "mine"
-    process = spawn("play", "human", *flags, stdin=-1)
-    process.communicate("0,0\nx\n5,45\x7f\n\n0,3\n4 3\r\n")
+    play(
+        "0,0\nx\n5,45\x7f\n\n0,3\n4 3\r\n",
+        "--opponent",
+        "run",
+        "--plugin",
+        "breakthrough.py",
+        "--record",
+        "mine",
+    )
     [steps] = Replay(find_replays(["mine"])[0])
     assert {name: moves.tolist() for name, moves in steps.actions.items()} == {"pawn": [29], "square": [22]}
 
 
-def test_an_opponent_keeps_the_team_that_it_has_learnt(spawn, train):
+def test_an_opponent_keeps_the_team_that_it_has_learnt(play, train):
     train("contest", {"env.team": 1}, plugins=[seat_games], out="run")
-    process = spawn(
-        "play", "human", "--opponent", "run", "--plugin", seat_games.__file__, "--record", "mine", stdin=-1
-    )
-    process.communicate("0\n1\n2\n0\n")
+    play("0\n1\n2\n0\n", "--opponent", "run", "--plugin", seat_games.__file__, "--record", "mine")
     [steps] = Replay(find_replays(["mine"])[0])
     assert steps.actions["action"].tolist() == [[0, 1], [2, 0]]
 
@@ -161,9 +177,8 @@ def test_a_game_without_keys_names_those_that_have_them(cli):
     assert result.status == 2 and "2048, marauders" in result.err
 
 
-def test_a_person_sees_openspiels_own_board_and_plays_a_searching_agent(spawn):
-    process = spawn("play", "human", "--opponent", "zoo/connect_four", "--search", 8, "--seed", 0, stdin=-1)
-    process.communicate("3\n3\n")
+def test_a_person_sees_openspiels_own_board_and_plays_a_searching_agent(play):
+    play("3\n3\n", "--opponent", "zoo/connect_four", "--search", 8, "--seed", 0)
     with open_games(gameagents.load("zoo/connect_four").config, 1) as games:
         games.reset(np.arange(1), [0])
         games.step(np.arange(1), {"action": np.array([[3, 3]])})

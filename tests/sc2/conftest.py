@@ -32,8 +32,7 @@ def installation(monkeypatch, tmp_path):
     installed = FalseInstallation(tmp_path / "StarCraftII")
     monkeypatch.setenv("SC2PATH", str(installed.folder))
     yield installed
-    for process in installed.survivors():
-        process.kill()
+    installed.close()
 
 
 @pytest.fixture

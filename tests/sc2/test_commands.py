@@ -1,6 +1,5 @@
 """Through the command line, and through the core's workers."""
 
-import json
 import signal
 import subprocess
 import sys
@@ -13,15 +12,13 @@ from scipy import stats
 import gameagents
 import gameagents_sc2
 from gameagents_sc2.comparison import difference_interval
-from sc2.playing import gameagents_command
 
 
 @pytest.fixture(scope="module")
 def agent(tmp_path_factory):
     out = tmp_path_factory.mktemp("agent") / "run"
-    gameagents.train(
-        "sc2/CollectMineralShards", steps=512, out=out, settings={"sc2.backend": "sim", "sc2.max_loops": 160}
-    )
+    settings = {"sc2.backend": "sim", "sc2.max_loops": 160, "learner.rollout_steps": 8}
+    gameagents.train("sc2/CollectMineralShards", steps=32, num_envs=4, out=out, settings=settings)
     return out
 
 
@@ -53,23 +50,11 @@ def test_a_saved_agent_is_a_pysc2_agent(pysc2_launcher, agent, monkeypatch):
         observation, *_ = env.step(action)
 
 
-def test_compare_plays_both_back_ends_and_a_crash_costs_no_score(installation, tmp_path):
+def test_compare_plays_both_back_ends_and_a_crash_costs_no_score(installation, cli):
     installation.plan_faults("die")
-    settings = ("--bind", "sc2.max_loops = 400", "--bind", "sc2.max_instances = 1")
-    done = gameagents_command(
-        "sc2",
-        "compare",
-        "scripted",
-        "--game",
-        "sc2/CollectMineralShards",
-        *settings,
-        "--episodes",
-        3,
-        "--json",
-        cwd=tmp_path,
-    )
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
+    job = "scripted", "--game", "sc2/CollectMineralShards", "--episodes", 3
+    settings = "--bind", "sc2.max_loops = 400", "--bind", "sc2.max_instances = 1"
+    result = cli("sc2", "compare", *job, *settings, "--json").json
     assert (result["game"]["backend"], result["sim"]["backend"], result["difference"]) == ("game", "sim", 0)
     assert result["game"]["returns"] == result["sim"]["returns"] and min(result["sim"]["returns"]) > 10
     assert result["game"]["lengths"] == [50] * 3

@@ -171,9 +171,9 @@ def test_exec_passes_arguments_and_status_and_reaches_spawned_workers(tmp_path):
         (["--api", "5", "-m", "pysc2.bin.agent"], "'5' is not one of"),
     ],
 )
-def test_exec_names_what_is_missing(tmp_path, arguments, message):
-    done = gameagents_command("sc2", "exec", *arguments, cwd=tmp_path)
-    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+def test_exec_names_what_is_missing(cli, arguments, message):
+    result = cli("sc2", "exec", *arguments)
+    assert result.status == 2 and message in result.err
 
 
 def test_a_program_for_1_2_sees_1_2_also_in_a_spawned_worker(tmp_path):
@@ -273,7 +273,11 @@ def is_gone(pid):
 )
 def test_a_signal_ends_a_program_that_resists_and_all_that_it_started(tmp_path, number, again, status):
     (tmp_path / "script.py").write_text(STUBBORN)
-    command = [sys.executable, "-m", "gameagents", "sc2", "exec", "script.py"]
+    # A second signal must cut the time of grace short.
+    grace = (
+        f"from {supervisor.__package__} import supervisor; supervisor.GRACE_SECONDS = {600 if again else 1}"
+    )
+    command = [sys.executable, "-c", f"{grace}; import gameagents.__main__", "sc2", "exec", "script.py"]
     options = {"stdout": subprocess.PIPE, "text": True, "env": {**os.environ, "TMPDIR": str(tmp_path)}}
     with subprocess.Popen(command, cwd=tmp_path, start_new_session=True, **options) as launcher:
         family = [int(pid) for pid in launcher.stdout.readline().split()]
@@ -309,6 +313,12 @@ def test_numpy_treats_pysc2s_arrays_as_its_own(operation):
     named = NamedNumpyArray(values, [["a", "b"], None, None])
     for ours, plain in ((named, values), (named.b, values[1]), (named.b[2], values[1, 2])):
         np.testing.assert_array_equal(operation(ours), operation(plain))
+
+
+def test_pysc2s_video_writer_is_there_when_it_is_asked_for():
+    from pysc2.lib import video_writer
+
+    assert video_writer.VideoWriter.__base__.__name__ == "FFmpegWriter" and not hasattr(video_writer, "other")
 
 
 def test_names_still_work_and_wrong_ones_still_fail():

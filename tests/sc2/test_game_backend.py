@@ -153,7 +153,7 @@ def test_auto_takes_an_installed_game_and_starts_it_only_at_reset(installation, 
 
 
 @pytest.mark.parametrize(
-    ("fault", "timeout"), [("exit_at_start", 2), ("never_listen", 1), ("drop", 30), ("hang", 5)]
+    ("fault", "timeout"), [("exit_at_start", 2), ("never_listen", 1), ("drop", 30), ("hang", 2)]
 )
 def test_a_failing_game_is_a_crash_and_leaves_no_process(installation, fault, timeout):
     installation.plan_faults(fault)

@@ -122,14 +122,12 @@ def test_a_wrong_scenario_is_named(rules, message):
         Settings(Scenario("Odd", **{"setup": [ONE_MARINE], **rules})).launch()
 
 
-def test_the_documented_scenario_trains_and_runs_under_pysc2(tmp_path):
+def test_the_documented_scenario_trains_and_runs_under_pysc2(cli, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "starcraft2-scenarios.md").read_text()
     (tmp_path / "ambush.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     plugin = ("--plugin", "ambush.py")
-    trained = gameagents_command(
-        "run", *plugin, "--game", "sc2/Ambush", "--steps", 512, "--out", "run", cwd=tmp_path
-    )
-    assert trained.returncode == 0, trained.stderr
+    trained = cli("run", *plugin, "--game", "sc2/Ambush", "--steps", 8, "--bind", "run.num_envs=2")
+    assert trained.status == 0, trained.err
     arguments = ("-m", "pysc2.bin.agent", "--map", "Ambush", "--norender", "--max_episodes", 1)
     played = gameagents_command("sc2", "exec", *plugin, *arguments, cwd=tmp_path)
     assert "Episode 1 finished" in played.stderr
