@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -56,6 +57,12 @@ def remembered_entry_points():
         yield
 
 
+@pytest.fixture(autouse=True)
+def unsynced_files(monkeypatch):
+    """Waiting for the disk guards only against a loss of power."""
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+
+
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -63,7 +70,7 @@ def workdir(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(workdir, capfd, monkeypatch):
+def cli(workdir, capfd, monkeypatch, brief_calibration):
     """Runs the command line in this process, which saves importing torch each time."""
 
     def run(*arguments):
@@ -123,15 +130,19 @@ def brief_calibration(monkeypatch):
 
 @pytest.fixture
 def train(workdir, brief_calibration):
+    """Trains on two environments. A run of up to 256 steps starts from the settings in brief.gin."""
+
     def run(game, settings=None, **arguments):
         arguments = {"steps": 64, "num_envs": 2, "progress": False, "plugins": [toy_games]} | arguments
+        if arguments["steps"] is not None and arguments["steps"] <= 256:
+            arguments.setdefault("gin", Path(__file__).with_name("brief.gin"))
         return gameagents.train(game, settings=settings, **arguments)
 
     return run
 
 
 @pytest.fixture
-def session():
+def session(brief_calibration):
     """Opens a training session, for tests that drive a learner themselves."""
     from contextlib import ExitStack
 

@@ -95,7 +95,7 @@ def test_a_new_plugin_installs_passes_its_own_tests_and_trains(cli, workdir, spa
         "site",
         "./project",
     ]
-    environment = {**os.environ, "PYTHONPATH": str(workdir / "site")}
+    environment = {**os.environ, "PYTHONPATH": str(workdir / "site"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     Path("make.py").write_text(
         "import gameagents_3_gems, gymnasium\ngymnasium.make('gameagents_3_gems/3-Gems-v0')"
     )

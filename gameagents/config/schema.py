@@ -1,6 +1,7 @@
 """Checks plain values against the annotations of the code that will receive them."""
 
 import dataclasses
+import functools
 import inspect
 import math
 import os
@@ -59,15 +60,9 @@ class _GivenTuple(tuple):
 
 def parameters(target: Callable[..., Any], positional: int = 0) -> dict[str, Parameter]:
     """The settings of `target`, which is called with `positional` arguments before them."""
-    signature = inspect.signature(target)
-    if isinstance(target, type) and not dataclasses.is_dataclass(target):
-        annotated: Any = target.__init__  # type: ignore[misc]
-    else:
-        annotated = getattr(target, "func", target)
-    try:
-        hints = typing.get_type_hints(annotated, include_extras=True)
-    except NameError:  # Annotations that only a type checker can resolve leave the values unchecked.
-        hints = {}
+    # Each config asks again. A callable object may not be hashable, or may be made anew each time.
+    read = _remembered_signature if isinstance(target, type | types.FunctionType) else _signature
+    signature, hints = read(target)
     found = {}
     for index, (name, parameter) in enumerate(signature.parameters.items()):
         is_keyword = parameter.kind is parameter.KEYWORD_ONLY
@@ -78,6 +73,21 @@ def parameters(target: Callable[..., Any], positional: int = 0) -> dict[str, Par
         if field.name in found and field.default_factory is not dataclasses.MISSING:
             found[field.name] = found[field.name]._replace(default=field.default_factory())
     return found
+
+
+def _signature(target: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, Any]]:
+    if isinstance(target, type) and not dataclasses.is_dataclass(target):
+        annotated: Any = target.__init__  # type: ignore[misc]
+    else:
+        annotated = getattr(target, "func", target)
+    try:
+        hints = typing.get_type_hints(annotated, include_extras=True)
+    except NameError:  # Annotations that only a type checker can resolve leave the values unchecked.
+        hints = {}
+    return inspect.signature(target), hints
+
+
+_remembered_signature = functools.lru_cache(256)(_signature)
 
 
 def game_parameters(target: Callable[..., Any], positional: int) -> dict[str, Parameter]:

@@ -24,7 +24,7 @@ from gameagents.devices import (
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import read_interface
 from gameagents.envs.wrappers import EndlessEpisode
-from gameagents.errors import InputError
+from gameagents.errors import InputError, notes
 from gameagents.evaluation.matches import episode_seeds, open_match
 from gameagents.learners.base import Advance, NotFinite
 from gameagents.processes.hosts import open_hosts
@@ -36,7 +36,7 @@ from gameagents.training.data_parallel import start_trainer
 from gameagents.training.stage_runner import StageRunner
 from gameagents.training.starting import start_from_saved_agent
 from gameagents.training.status import Tally
-from gameagents.training.trainer import Trainer
+from gameagents.training.trainer import Trainer, takes_rollouts
 from gameagents.training.validation import check_opponents
 
 _log = logging.getLogger(__name__)
@@ -71,6 +71,8 @@ class Session:
             hosts = resources.enter_context(open_hosts(address, config.registry.plugin_files))
             if address is not None and not _has_work_for_hosts(config):
                 config.pin("env", workers=min(hosts.processors(), config.run.num_envs, MAX_WORKERS))
+                if takes_rollouts(config):
+                    notes.info("Each step calls the cluster. For a fast game, set run.rollout_workers.")
             pin_scopes(config)
             if config.section("curriculum").stages:
                 self.trainer = self.stages = StageRunner(config, self.agent, hosts, resuming)

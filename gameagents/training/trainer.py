@@ -38,6 +38,12 @@ def games_seed(config: Config, stage: int = 0) -> int:
     return derive_seed(config.run.seed, f"games of stage {stage}" if stage else "games")
 
 
+def takes_rollouts(config: Config) -> bool:
+    """Whether the learner can use rollout workers."""
+    build = resolve(config.learner.build)
+    return isinstance(build, type) and issubclass(build, ActorCritic)
+
+
 def require_same_spaces(run: Interface, own: Interface, subject: str) -> None:
     if differences := run.differences(own, ("the run's game", "its own")):
         complaint = f"{subject} must observe and act as the run's game does:"
@@ -67,7 +73,7 @@ class Trainer:
             raise InputError(
                 "run.rollout_workers must be 0 with several learners, which collect for themselves"
             )
-        if config.run.rollout_workers and not (isinstance(build, type) and issubclass(build, ActorCritic)):
+        if config.run.rollout_workers and not takes_rollouts(config):
             raise InputError(
                 f"run.rollout_workers is for on-policy learners, and not for {config.learner.name}. "
                 "See env.workers."

@@ -165,6 +165,7 @@ def test_escapes_in_a_name_or_a_comment_are_shown_as_text(cli, workdir):
     assert all("\x1b" not in text and "x1b[2J" in text for text in (each.out + each.err for each in shown))
 
 
+@pytest.mark.xdist_group("onnx")
 def test_export_takes_an_entry_named_value_with_the_largest_bounds(train):
     onnxruntime = pytest.importorskip("onnxruntime")
     assert gameagents.export(train("odd", plugins=[__file__]).agent, "odd.onnx") < 1e-4

@@ -17,16 +17,9 @@ from gameagents.storage.checkpoints import sha256_of
 from gameagents.storage.run_folder import RunFolder
 
 FOLDER = RunFolder("run")
-SLOW_WORKERS = [
-    "--game",
-    "faulty",
-    "--bind",
-    "env.workers=2",
-    "--bind",
-    "run.num_envs=2",
-    "--bind",
-    "faulty.delay=0.002",
-]
+# A checkpoint brings the first line of metrics forward.
+SETTINGS = "env.workers=2", "run.num_envs=2", "faulty.delay=0.002", "checkpoint.every_steps=1", "ppo.epochs=1"
+SLOW_WORKERS = ["--game", "faulty", *(f"--bind={setting}" for setting in SETTINGS)]
 
 
 def has_trained():
@@ -63,14 +56,7 @@ def test_workers_end_with_a_killed_parent(spawn, toys, wait_for):
 
 def test_a_simulator_run_survives_ctrl_c_and_kill_bit_for_bit(spawn, cli, wait_for):
     settings = ["run.num_envs=2", "learner.rollout_steps=8", "checkpoint.every_steps=1", "sc2.max_loops=200"]
-    job = [
-        "run",
-        "--gin",
-        "configs/sc2.gin",
-        "--steps",
-        800,
-        *(word for s in settings for word in ("--bind", s)),
-    ]
+    job = ["run", "--gin", "configs/sc2.gin", "--steps", 480, *(f"--bind={setting}" for setting in settings)]
     assert cli(*job, "--out", "unbroken").status == 0
     process = spawn(*job, "--out", "run")
     wait_for(has_trained)
@@ -81,7 +67,7 @@ def test_a_simulator_run_survives_ctrl_c_and_kill_bit_for_bit(spawn, cli, wait_f
     wait_for(lambda: FOLDER.checkpoints()[-1] > interrupted_at)
     process.kill()
     process.wait(60)
-    assert FOLDER.checkpoints()[-1] < FOLDER.checkpoint(800)
+    assert FOLDER.checkpoints()[-1] < FOLDER.checkpoint(480)
     assert cli("run", "--resume", "run").status == 0
     assert sha256_of(gameagents.load("run").weights()) == sha256_of(gameagents.load("unbroken").weights())
 

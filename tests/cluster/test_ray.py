@@ -51,6 +51,15 @@ def test_a_run_moves_between_local_workers_and_the_cluster_with_the_same_weights
     assert result["weights_sha256"] == weights_sha256(alone.agent)
 
 
+def test_a_rollout_worker_does_the_same_as_an_actor(train, head):
+    settings, counts = TINY | {"run.rollout_workers": 1}, []
+    there = train(
+        "errands", settings, cluster=head.address, callbacks=[lambda _: counts.append(len(actors(head)))]
+    )
+    assert set(counts) == {1} and there.agent.config.env.workers == 0
+    assert weights_sha256(there.agent) == weights_sha256(train("errands", settings).agent)
+
+
 def test_federated_clients_do_the_same_as_actors_and_one_that_is_lost_is_done_without(train, head, warnings):
     settings = TINY | FEDERATED | {"run.threads": 1}
     here = train("errands", settings, learner="federated", steps=48)

@@ -105,6 +105,7 @@ def gameagents_games():
 
 
 @pytest.mark.parametrize("number", range(18))
+@pytest.mark.xdist_group("onnx")
 def test_no_forbidden_action_is_ever_chosen(train, cli, number):
     run = train("drawn", {"drawn.number": number, "ppo.epochs": 1}, plugins=[__file__])
     agent = gameagents.load(run, plugins=[__file__])

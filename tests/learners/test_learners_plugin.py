@@ -352,6 +352,9 @@ def test_independent_members_equal_single_runs_with_their_seeds(train, inner, ga
         "dqn.random_steps": 20,
         "ppo.rollout_steps": 8,
         "ppo.compiled": False,
+        "ppo.epochs": 1,
+        "ppo.minibatches": 2,
+        "dqn.batch_size": 16,
         "learner.learning_rate": Linear(0.01),
     }
     members = {"population.members": 3, "population.learner": inner}
@@ -366,6 +369,7 @@ def test_independent_members_equal_single_runs_with_their_seeds(train, inner, ga
     assert "member2/mean_return" in last
 
 
+@pytest.mark.xdist_group("onnx")
 def test_a_population_of_skills_exports_its_best_member(train):
     settings = {
         "population.members": 2,

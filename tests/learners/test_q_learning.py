@@ -245,6 +245,7 @@ def test_what_cannot_work_is_refused_at_the_start(train, demos, game, settings, 
     assert not Path("runs").exists()
 
 
+@pytest.mark.xdist_group("onnx")
 def test_a_saved_agent_plays_its_best_action_and_is_judged_and_exported(cli, toys, train):
     run = train("recall", TINY, learner="dqn").path
     scores = cli("eval", run, *toys, "--episodes", 3, "--record", "own", "--json").json

@@ -63,6 +63,7 @@ def test_masked_switches_work_with_other_learners_and_models(train, learner, mod
     assert Replay(find_replays(["games"])[0]).interface.action == card_games.Flush.action_spec
 
 
+@pytest.mark.xdist_group("onnx")
 def test_a_game_of_sets_is_checked_and_exported(train):
     check_game("flush", **CARDS)
     assert gameagents.export(train("flush", **CARDS).agent, "flush.onnx") < 1e-3

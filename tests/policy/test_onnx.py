@@ -8,6 +8,8 @@ from gameagents.agents import onnx as exporting
 from gameagents.policy.preprocessing import Clip, Grayscale, Resize, StackFrames, Standardize
 
 onnxruntime = pytest.importorskip("onnxruntime")
+# Tests that export share one process, as the exporter takes seconds to import.
+pytestmark = pytest.mark.xdist_group("onnx")
 
 
 class Pixels(toy_games.Counter):

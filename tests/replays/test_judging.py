@@ -42,7 +42,7 @@ def test_a_greedy_agent_agrees_with_its_own_replays(train, cli, toys, game, sett
 
 
 def test_the_figures_equal_a_naive_count(train, cli, toys):
-    agent = train("errands", {"ppo.discount": 0.5}, out="run", steps=640).agent
+    agent = train("errands", {"ppo.discount": 0.5}, out="run", steps=640, num_envs=20).agent
     gameagents.evaluate(baseline("scripted", "errands"), 20, record="games")
     agreements, likelihoods, distances, errors = [], [], [], []
     for path in find_replays(["games"]):
@@ -151,11 +151,11 @@ def test_a_recurrent_clone_remembers_and_resumes_exactly(train):
         "bc.patience": 99,
         "bc.value_weight": 0,
     }
-    unbroken = train("recall", settings, learner="bc", steps=3000)
-    assert gameagents.evaluate(unbroken.agent, greedy=True).mean_return == 1
-    broken = train(
-        "recall", settings, learner="bc", steps=3000, callbacks=[lambda status: status.steps > 130]
-    )
+    clone = train("recall", settings, learner="bc", steps=3000)
+    assert gameagents.evaluate(clone.agent, greedy=True).mean_return == 1
+    unbroken = train("recall", settings, learner="bc", steps=400)
+    broken = train("recall", settings, learner="bc", steps=400, callbacks=[lambda status: status.steps > 130])
+    assert broken.steps < unbroken.steps
     resumed = gameagents.resume(broken, plugins=[toy_games], progress=False)
     np.testing.assert_equal(resumed.agent.weights(), unbroken.agent.weights())
 

@@ -73,6 +73,7 @@ def test_training_on_the_game_stops_cleanly_and_its_agent_runs_on_the_simulator(
     installation, tmp_path, monkeypatch
 ):
     bindings = ("sc2.max_instances = 2", "sc2.max_loops = 80", "run.num_envs = 2")
+    bindings += ("learner.rollout_steps = 12", "checkpoint.every_steps = 1")
     command = [sys.executable, "-m", "gameagents", "run", "--gin", "configs/sc2.gin", "--out", "run"]
     command += [f"--bind={binding}" for binding in bindings]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as training:

@@ -124,6 +124,7 @@ def test_workers_and_several_learners_play_teams(train):
     assert train("script", {"run.learners": 2}, **arguments).episodes == 32
 
 
+@pytest.mark.xdist_group("onnx")
 def test_every_command_works_with_a_team(cli):
     assert cli("plugin", "check", "contest", *FLAG).status == 0
     run = cli(

@@ -189,7 +189,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpo
             steps=999,
             out="run",
         )
-    assert fingerprint("run") == fingerprint(train("faulty", steps=128))
+    assert fingerprint("run") == fingerprint(train("faulty", steps=128, gin=()))
     assert RunFolder("run").read_record()["state"] == "failed"
 
 
