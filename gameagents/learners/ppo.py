@@ -43,7 +43,7 @@ class PPO(ActorCritic):
         elif isinstance(self._collector, TeamCollector):
             reason = "it plays only one seat"
         elif self.context.config.run.rollout_workers:
-            reason = "it collects its own rollouts"
+            reason = "it cannot learn from the rollouts of workers"
         elif self.value_clip is not None or self.samples_at_once is not None:
             reason = "it has no value_clip or samples_at_once"
         else:
