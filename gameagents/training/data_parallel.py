@@ -28,9 +28,9 @@ def start_trainer(config: Config, agent: Agent, hosts: Hosts, stage: int = 0) ->
 
 
 class _Follower(RemoteTrainer):
-    def __init__(self, config: Config, seed: int) -> None:
+    def __init__(self, config: Config, seed: int, weights: Arrays) -> None:
         self._group = ProcessGroup()
-        super().__init__(config, seed, team=self._group)
+        super().__init__(config, seed, weights, team=self._group)
 
     def adopt(self, weights: Arrays, optimizers: dict[str, Any]) -> None:
         self.agent.load_weights(weights)
@@ -89,7 +89,8 @@ class _Leader(Trainer):
 
     def _recruit(self, rank: int, seed: int) -> Host:
         """Its games are those that a single learner would have after the games of the ranks before it."""
-        return self._hosts.start(partial(_Follower, self.config, seed + rank * self.config.run.num_envs))
+        seed += rank * self.config.run.num_envs
+        return self._hosts.start(partial(_Follower, self.config, seed, self.agent.weights()))
 
     def _gather(self, steps: int) -> bool:
         """Give the others this learner's state, and connect them all."""

@@ -15,6 +15,7 @@ from gameagents.devices import (
     set_generators,
     torch_settings,
 )
+from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
 from gameagents.processes.hosts import Hosts
 from gameagents.processes.process_group import ProcessGroup
@@ -29,10 +30,11 @@ class RemoteTrainer:
         self,
         config: Config,
         games_seed: int,
+        weights: Arrays,
         generators: dict[str, torch.Tensor] | None = None,
         team: ProcessGroup | None = None,
     ) -> None:
-        """Its weights are to be loaded. Without `generators`, its random numbers follow from `games_seed`."""
+        """Without `generators`, its random numbers follow from `games_seed`."""
         keep_freed_memory()
         self.config, self._device = config, choose_device(config.run.device)
         self._seed = derive_seed(games_seed, "torch")
@@ -40,6 +42,7 @@ class RemoteTrainer:
         with self.own_turn(), config.located():
             self.agent = build_agent(read_interface(config), config)
             start_from_saved_agent(self.agent, config, load=False)
+            self.agent.load_weights(weights)  # before self-play copies them for its first opponent
             self.agent.to(self._device, config.run.precision)
             if generators is not None:
                 set_generators(self._device, generators)

@@ -40,7 +40,7 @@ class RolloutLearner(Trainer):
         if self._games is None:
             self._games = _Workers(self.config, self.agent, self._hosts, self._seed)
             self._resources.callback(self._games.close)
-            self._games.look()
+            self._games.wait_until_started()
         return self._games
 
     def advance(self, progress: float, steps: int) -> Advance:
@@ -94,8 +94,7 @@ class _Workers(RemoteGames):
         self._episodes = []
         self._signal_means: list[dict[str, float]] = []
 
-    def look(self) -> None:
-        """Wait for the games to start."""
+    def wait_until_started(self) -> None:
         seen = self._ask_all("observation")
         self.observation = {key: np.concatenate([each[key] for each in seen]) for key in seen[0]}
 
@@ -138,7 +137,7 @@ class _Workers(RemoteGames):
         if longest := config.env.stagger_steps:  # so that no two workers cut their episodes together
             settings["env.stagger_steps"] = math.ceil(longest * (count - rank) / count)
         own = config.derived(from_mapping(settings, "run.rollout_workers"))
-        return self._hosts.start(partial(_Worker, own, seed + int(games[0])))
+        return self._hosts.start(partial(_Worker, own, seed + int(games[0]), self._agent.weights()))
 
     def _ask_all(self, method: str, *arguments: Any) -> list[Any]:
         return self._ask(method, dict.fromkeys(range(len(self._workers)), arguments))
@@ -155,7 +154,6 @@ class _Workers(RemoteGames):
                 except HostLost as cause:
                     self._hosts.abandon(self._workers[rank])
                     _log.warning(self._restarts.spend(rank, cause))
-                    self._workers[rank] = self._start(
-                        rank, derive_seed(self._seed, f"restart at {self.steps}")
-                    )
+                    seed = derive_seed(self._seed, f"restart at {self.steps}")
+                    self._workers[rank] = self._start(rank, seed)
         return [answers[rank] for rank in arguments]

@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import logging
 
 import numpy as np
@@ -70,6 +71,36 @@ def test_a_team_in_self_play_resumes_exactly_and_reports_its_signals(train, inli
         later.unlink()
     resumed = gameagents.resume("run", plugins=PLUGINS, progress=False).agent.weights()
     assert all(np.array_equal(array, resumed[name]) for name, array in whole.agent.weights().items())
+
+
+@pytest.mark.parametrize("scheme", [TWO, {"run.learner": "federated"}, {"run.learners": 2}])
+def test_self_play_starts_from_the_runs_weights_wherever_it_is_played(session, request, scheme):
+    if "run.learners" not in scheme:
+        request.getfixturevalue("inline")
+    settings = TINY | scheme | {"opponent.player": "self", "env.team": 1}
+    opened = session("contest", settings, PLUGINS, num_envs=2)
+    copies = list(past_selves_in(opened.trainer.get_state(with_games=True)))
+    assert len(copies) >= 2
+    np.testing.assert_equal(copies, [opened.agent.weights()] * len(copies))
+
+
+def past_selves_in(state):
+    if isinstance(state, dict) and "copies" in state:
+        yield from state["copies"]
+    elif isinstance(state, dict | list):
+        for part in state.values() if isinstance(state, dict) else state:
+            yield from past_selves_in(part)
+
+
+def test_each_worker_keeps_later_selves_as_opponents(session, inline):
+    settings = TINY | TWO | {"opponent.player": "self", "opponent.copy_every_steps": 16, "env.team": 1}
+    opened = session("contest", settings, PLUGINS, num_envs=2)
+    first = copy.deepcopy(opened.agent.weights())
+    opened.count(opened.advance(), 0)
+    second = copy.deepcopy(opened.agent.weights())
+    opened.advance()
+    copies = list(past_selves_in(opened.trainer.get_state(with_games=True)))
+    np.testing.assert_equal(copies, [first, second] * 2)
 
 
 def test_a_run_that_a_games_error_stopped_goes_on_with_new_episodes(train, inline, caplog):

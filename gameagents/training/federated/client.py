@@ -34,9 +34,14 @@ class Report(NamedTuple):
 
 class Client(RemoteTrainer):
     def __init__(
-        self, config: Config, games_seed: int, generators: dict[str, torch.Tensor] | None, codec: Codec
+        self,
+        config: Config,
+        games_seed: int,
+        weights: Arrays,
+        generators: dict[str, torch.Tensor] | None,
+        codec: Codec,
     ) -> None:
-        super().__init__(config, games_seed, generators)
+        super().__init__(config, games_seed, weights, generators)
         self._codec = codec
         self._servers_weights: Arrays = {}
 

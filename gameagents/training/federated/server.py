@@ -120,7 +120,10 @@ class Federated(Algorithm):
 
     def _start(self, index: int, seed: int, generators: dict[str, Any] | None = None) -> Any:
         seed += sum(config.run.num_envs for config in self._configs[:index])
-        return self._hosts.start(partial(Client, self._configs[index], seed, generators, self._codec))
+        weights = self.context.agent.weights()
+        return self._hosts.start(
+            partial(Client, self._configs[index], seed, weights, generators, self._codec)
+        )
 
     def _catching_up(self, index: int, orders: Round, weights: Arrays) -> Round:
         known = self._rounds_known[index]
