@@ -11,8 +11,9 @@ run: $(RUNNABLE)
 
 install: $(INSTALLED)
 
+# Many tests wait for other processes, so a third keeps two cores busy.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 # With the oldest version of each library that pyproject.toml allows. pip installs torch, as it may know of a CPU build.
 test-lowest:
@@ -20,7 +21,7 @@ test-lowest:
 	$(LOWEST)/bin/python -m pip install --no-compile --no-deps uv torch==2.13.0
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[atari,cluster,onnx,openspiel,pettingzoo,sweep]' \
 		'hypothesis>=6.177' 'playwright>=1.66' 'pytest>=8.4' 'pytest-xdist>=3.8'
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 2 $(ARGS)
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/pytest -n 3 $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
