@@ -56,6 +56,17 @@ def test_staggered_episodes_are_cut_at_different_steps(session, inline):
     assert (~rollout.continues).nonzero().tolist() == [[2, 1], [5, 0]]
 
 
+def test_a_games_limit_on_environments_holds_for_all_workers_together(session, inline):
+    learner = session("scarce", TINY | {"run.rollout_workers": 3}, num_envs=4).trainer.learner
+    assert learner.collect(0).reward.shape == (16, 2)
+
+
+def test_a_stage_of_a_curriculum_can_have_them(train, inline):
+    lines = ["curriculum.stages = [@first/stage(), @second/stage()]", "first/run.steps = 64"]
+    run = train("counter", [*lines, "second/run.rollout_workers = 2", "second/counter.length = 4"], steps=128)
+    assert [line["mean_return"] for line in RunFolder(run.path).read_metrics()] == [5, 4]
+
+
 @pytest.mark.parametrize("learner", ["a2c", "acktr", "trpo", "vpg", "hippo", "skills", "constrained"])
 def test_each_on_policy_learner_trains_with_them(train, inline, learner):
     run = train("counter", TINY | TWO, learner=learner, steps=32)

@@ -14,6 +14,9 @@ from gameagents_sc2.rerun.trials import cut_trials, follow_real_kills
 from gameagents_sc2.units import MARINE
 from sc2.false_replays import game_events, replay_file, restart, tracker_events
 
+# One process compiles the kernel that plays orders again.
+pytestmark = pytest.mark.xdist_group("rerun")
+
 REAL = Path(__file__).parents[3] / "shared" / "sc2" / "data" / "replays"
 needs_real_files = pytest.mark.skipif(not REAL.is_dir(), reason=f"the real game's replays are not in {REAL}")
 ROACHES_2017 = "DefeatRoaches_2017-09-08-13-59-49.SC2Replay"
