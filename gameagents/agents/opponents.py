@@ -77,10 +77,17 @@ class PastSelves:
 
     def after_update(self, steps: int) -> None:
         if steps - self._copied_at >= self._settings.copy_every_steps:
-            self._copies.append({name: array.copy() for name, array in self._learner.weights().items()})
+            self._copies.append(self._copy())
             self._copied_at = steps
         self._chosen = int(torch.randint(len(self._copies), ()))
         self.agent.load_weights(self._copies[self._chosen])
+
+    def replace_first_copy(self) -> None:
+        self._copies[0] = self._copy()
+        self.agent.load_weights(self._copies[self._chosen])
+
+    def _copy(self) -> Arrays:
+        return {name: array.copy() for name, array in self._learner.weights().items()}
 
     def get_state(self) -> dict[str, Any]:
         return {"copies": list(self._copies), "copied_at": self._copied_at, "chosen": self._chosen}

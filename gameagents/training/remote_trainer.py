@@ -42,11 +42,11 @@ class RemoteTrainer:
         with self.own_turn(), config.located():
             self.agent = build_agent(read_interface(config), config)
             start_from_saved_agent(self.agent, config, load=False)
-            self.agent.load_weights(weights)  # before self-play copies them for its first opponent
             self.agent.to(self._device, config.run.precision)
             if generators is not None:
                 set_generators(self._device, generators)
             self.trainer = Trainer(config, self.agent, Hosts(config.registry.plugin_files), games_seed, team)
+        self.trainer.start_from(weights)
 
     @contextmanager
     def own_turn(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ from gameagents.components import resolve
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device, get_generators, set_generators
-from gameagents.envs.interface import Interface
+from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.seating import Vacancies
 from gameagents.envs.seats import SeatedInterface
@@ -121,6 +121,12 @@ class Trainer:
         means = {} if self._games is None else self._games.signal_means()
         signals = {f"signal/{name}": mean for name, mean in means.items()}
         return replace(advance, metrics={**advance.metrics, **signals}) if signals else advance
+
+    def start_from(self, weights: Arrays) -> None:
+        """Before any training, replace the agent's weights, and those of its first opponent in self-play."""
+        self.agent.load_weights(weights)
+        if self._past_selves is not None:
+            self._past_selves.replace_first_copy()
 
     def optimizer_states(self) -> dict[str, Any]:
         """With the weights that the optimisers train beside the agent's."""
