@@ -18,7 +18,7 @@ from gameagents.agents.hierarchical import (
 from gameagents.errors import InputError
 from gameagents.learners.optimization import Optimizer
 from gameagents.learners.ppo import PPO
-from gameagents.learners.rollout import Rollout, Samples
+from gameagents.learners.rollout import Rollout, Samples, places_of
 from gameagents.limits import Fraction, Range
 from gameagents.models.levels import SKILL
 from gameagents.schedules import Rate
@@ -45,7 +45,7 @@ class _ManagerRollout(Rollout):
             value=value,
             next_value=torch.where(rollout.continues, following, rollout.next_value),
             valid=valid,
-            valid_places=valid.flatten().nonzero().squeeze(1),
+            valid_places=places_of(valid),
             first_state=notes[MANAGER_STATE][0] if MANAGER_STATE in notes else None,
         )
         return cls(**vars(decisions), took_place=rollout.valid)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from gameagents.envs.interface import Arrays
 from gameagents.envs.stepper import Step, Stepper
 from gameagents.errors import InputError
-from gameagents.learners.rollout import Rollout, SeatSteps
+from gameagents.learners.rollout import Rollout, SeatSteps, places_of
 from gameagents.policy.policy import Tensors
 
 
@@ -52,5 +52,5 @@ def side_by_side(rollouts: Sequence[Rollout], device: torch.device) -> Rollout:
         **fields,
         signals=by_name(signals),
         first_state=joined(each("first_state"), 0),
-        valid_places=fields["valid"].flatten().nonzero().squeeze(1),
+        valid_places=places_of(fields["valid"]),
     )

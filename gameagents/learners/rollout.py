@@ -77,6 +77,11 @@ class Rollout:
         return values.flatten().index_select(0, self.valid_places)
 
 
+def places_of(valid: Tensor) -> Tensor:
+    """A rollout's `valid_places`."""
+    return valid.flatten().nonzero().squeeze(1)
+
+
 class Decision(NamedTuple):
     inputs: Tensors
     actions: Tensors

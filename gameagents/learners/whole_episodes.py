@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gameagents.learners.rollout import Rollout
+from gameagents.learners.rollout import Rollout, places_of
 
 
 def episode_numbers(rollout: Rollout) -> Tensor:
@@ -43,7 +43,7 @@ class WholeEpisodes:
         self._rollouts = [_joined([replace(joined, valid=running)], len(numbers) - length)] if length else []
         self.ended = 0
         whole = joined.valid & endings.gather(0, numbers).bool()
-        return replace(joined, valid=whole, valid_places=_places(whole))
+        return replace(joined, valid=whole, valid_places=places_of(whole))
 
     def get_state(self) -> list[dict[str, Any]]:
         return [_renamed(vars(rollout), "continues", "goes_on") for rollout in self._rollouts]
@@ -64,10 +64,6 @@ def _endings(rollout: Rollout) -> Tensor:
     return rollout.valid & ~rollout.continues
 
 
-def _places(valid: Tensor) -> Tensor:
-    return valid.flatten().nonzero().squeeze(1)
-
-
 def _mapped(function: Callable[..., Tensor], *trees: Any) -> Any:
     """Apply `function` to the corresponding tensors of nested dicts."""
     if isinstance(trees[0], dict):
@@ -80,4 +76,4 @@ def _joined(rollouts: list[Rollout], first_time: int = 0) -> Rollout:
     untimed = "first_state", "valid_places"
     timed = [{name: part for name, part in vars(each).items() if name not in untimed} for each in rollouts]
     fields = _mapped(lambda first, *later: torch.cat([first[first_time:], *later]), *timed)
-    return Rollout(**fields, first_state=rollouts[0].first_state, valid_places=_places(fields["valid"]))
+    return Rollout(**fields, first_state=rollouts[0].first_state, valid_places=places_of(fields["valid"]))

@@ -26,7 +26,7 @@ from gameagents.processes.hosts import Host, HostLost, Hosts
 from gameagents.seeds import derive_seed
 from gameagents.storage.checkpoints import copy_state
 from gameagents.training.remote_trainer import RemoteTrainer
-from gameagents.training.trainer import Trainer
+from gameagents.training.trainer import Trainer, games_count
 
 _log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class _Workers(RemoteGames):
     def __init__(self, config: Config, agent: Agent, hosts: Hosts, seed: int) -> None:
         assert isinstance(agent, PolicyAgent)
         self._config, self._agent, self._hosts, self._seed = config, agent, hosts, seed
-        self.games = np.arange(min(config.run.num_envs, config.launch.max_envs or config.run.num_envs))
+        self.games = np.arange(games_count(config))
         self.steps = 0
         self._shares = np.array_split(self.games, min(config.run.rollout_workers, len(self.games)))
         self._workers = [self._start(rank, seed) for rank in range(len(self._shares))]

@@ -36,7 +36,7 @@ from gameagents.training.data_parallel import start_trainer
 from gameagents.training.stage_runner import StageRunner
 from gameagents.training.starting import start_from_saved_agent
 from gameagents.training.status import Tally
-from gameagents.training.trainer import Trainer, takes_rollouts
+from gameagents.training.trainer import Trainer, is_actor_critic
 from gameagents.training.validation import check_opponents
 
 _log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Session:
             hosts = resources.enter_context(open_hosts(address, config.registry.plugin_files))
             if address is not None and not _has_work_for_hosts(config):
                 config.pin("env", workers=min(hosts.processors(), config.run.num_envs, MAX_WORKERS))
-                if takes_rollouts(config):
+                if is_actor_critic(config.learner):
                     notes.info("Each step calls the cluster. For a fast game, set run.rollout_workers.")
             pin_scopes(config)
             if config.section("curriculum").stages:

@@ -13,7 +13,7 @@ import torch
 from gameagents.agents import Agent, Player
 from gameagents.agents.building import build_agent
 from gameagents.agents.opponents import SELF, PastSelves, opponent_shares, opposing_player
-from gameagents.components import resolve
+from gameagents.components import Learner, resolve
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device, get_generators, set_generators
@@ -38,9 +38,12 @@ def games_seed(config: Config, stage: int = 0) -> int:
     return derive_seed(config.run.seed, f"games of stage {stage}" if stage else "games")
 
 
-def takes_rollouts(config: Config) -> bool:
-    """Whether the learner can use rollout workers."""
-    build = resolve(config.learner.build)
+def games_count(config: Config) -> int:
+    return min(config.run.num_envs, config.launch.max_envs or config.run.num_envs)
+
+
+def is_actor_critic(learner: Learner) -> bool:
+    build = resolve(learner.build)
     return isinstance(build, type) and issubclass(build, ActorCritic)
 
 
@@ -73,7 +76,7 @@ class Trainer:
             raise InputError(
                 "run.rollout_workers must be 0 with several learners, which collect for themselves"
             )
-        if config.run.rollout_workers and not takes_rollouts(config):
+        if config.run.rollout_workers and not is_actor_critic(config.learner):
             raise InputError(
                 f"run.rollout_workers is for on-policy learners, and not for {config.learner.name}. "
                 "See env.workers."
@@ -86,7 +89,7 @@ class Trainer:
     def games(self) -> Stepper:
         if self._games is None:
             config, layout = self.config, self.agent.interface.layout
-            count = min(config.run.num_envs, config.launch.max_envs or config.run.num_envs)
+            count = games_count(config)
             # An observation is held beside the next one.
             needed = 2 * count * sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout.values())
             require_memory(needed, f"run.num_envs: observing {count:,} environments", "Lower this setting.")

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import numpy as np
 
 from gameagents.agents.policy_agent import PolicyAgent
-from gameagents.components import resolve
 from gameagents.config import scopes
 from gameagents.config.scoping import MAX_SCOPES, client_configs, clients_of
 from gameagents.devices import get_generators
@@ -19,7 +18,6 @@ from gameagents.envs.batch import RestartBudget
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
 from gameagents.errors import InputError, RunError
-from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.limits import Count, Positive, Range
 from gameagents.processes.hosts import HostLost, InlineHosts
@@ -27,7 +25,7 @@ from gameagents.seeds import derive_seed
 from gameagents.training.federated import traffic
 from gameagents.training.federated.client import Client, Report, Round
 from gameagents.training.federated.messages import Codec
-from gameagents.training.trainer import games_seed, require_same_spaces
+from gameagents.training.trainer import games_seed, is_actor_critic, require_same_spaces
 
 _log = logging.getLogger(__name__)
 
@@ -109,8 +107,7 @@ class Federated(Algorithm):
 
     def _check(self) -> None:
         config = self.context.config
-        build = resolve(config.inner_learner.build)
-        if not (isinstance(build, type) and issubclass(build, ActorCritic)):
+        if not is_actor_critic(config.inner_learner):
             raise InputError(f"federated.learner: {self.learner} is not a policy-gradient learner, like ppo")
         if not self._configs:
             raise InputError("federated.clients must hold at least one client")
