@@ -76,7 +76,7 @@ def test_our_games_pass_gymnasiums_checker_and_ours(env_id):
         check_env(env.unwrapped)
         env.reset(seed=0)
         assert env.render().std() > 0
-    gameagents.testing.check_game(OUR_GAMES[env_id], max_steps=15)
+    gameagents.testing.check_game(OUR_GAMES[env_id], max_steps=30)
 
 
 @pytest.mark.parametrize("env_id", ["gameagents/2048-v0", "gameagents/Marauders-v0"])

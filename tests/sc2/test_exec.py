@@ -173,7 +173,7 @@ def test_exec_passes_arguments_and_status_and_reaches_spawned_workers(tmp_path):
 )
 def test_exec_names_what_is_missing(cli, arguments, message):
     result = cli("sc2", "exec", *arguments)
-    assert result.status == 2 and message in result.err
+    assert result.status == 2 and message in result.err and "Traceback" not in result.err
 
 
 def test_a_program_for_1_2_sees_1_2_also_in_a_spawned_worker(tmp_path):
