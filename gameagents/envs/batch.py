@@ -9,7 +9,6 @@ import numpy as np
 from gameagents.envs.forward_model import ForwardModel, Positions
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.signals import add_signals
-from gameagents.errors import RunError
 from gameagents.specs import ActionSpec, Boolean, Real
 
 Seeds = Sequence[int] | None
@@ -112,22 +111,3 @@ class Batch(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class RestartBudget:
-    """Lets a game crash only so many times without finishing an episode in between."""
-
-    def __init__(self, limit: int, kind: str = "environment", cost: str = "its episode is dropped") -> None:
-        self._limit, self._kind, self._cost = limit, kind, cost
-        self._crashes: dict[int, int] = {}
-
-    def spend(self, index: int, cause: object) -> str:
-        self._crashes[index] = self._crashes.get(index, 0) + 1
-        if self._crashes[index] > self._limit:
-            raise RunError(
-                f"{self._kind} {index} failed again after {self._limit} restarts (env.max_restarts): {cause}"
-            )
-        return f"{self._kind} {index} failed and is restarted; {self._cost}: {cause}"
-
-    def renew(self, index: int) -> None:
-        self._crashes.pop(index, None)

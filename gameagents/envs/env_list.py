@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import gymnasium
 import numpy as np
 
-from gameagents.envs.batch import Batch, Outcome, RestartBudget, Seeds, State, blank_observations, put
+from gameagents.envs.batch import Batch, Outcome, Seeds, State, blank_observations, put
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.masks import MASK_KEYS
 from gameagents.envs.replayable import ReplayableEnv
@@ -15,6 +15,7 @@ from gameagents.envs.seats import interface_of
 from gameagents.envs.signals import add_signals, read_signals
 from gameagents.envs.spaces import attribute
 from gameagents.errors import GameCrashed, game_fault
+from gameagents.processes.supervisor import RestartBudget
 from gameagents.seeds import derive_seed
 
 _log = logging.getLogger(__name__)
@@ -67,8 +68,7 @@ class EnvList(Batch):
             except Exception as error:  # noqa: BLE001 - raised again unless the game only crashed
                 self._recover(game, error)
                 void[row] = True
-        for game in games[terminated | truncated].tolist():
-            self._restarts.renew(self._first_index + game)
+        self._restarts.renew((self._first_index + games[terminated | truncated]).tolist())
         slots = [self._slots[game] for game in games[~void].tolist()]
         if not void.any():
             return Outcome(self._encode(slots), reward, terminated, truncated, void, signals)
@@ -149,7 +149,7 @@ class EnvList(Batch):
         if not isinstance(error, GameCrashed):
             raise game_fault(f"environment {index}", error) from None
         slot.env.close()
-        _log.warning(self._restarts.spend(index, error))
+        self._restarts.spend(index, error)
         slot.env, self._needs_seed[game] = self._make(), True
 
     def _encode(self, slots: list[ReplayableEnv]) -> Arrays:

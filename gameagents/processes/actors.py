@@ -14,7 +14,7 @@ from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from gameagents.errors import RunError
-from gameagents.processes.hosts import Host, Hosts
+from gameagents.processes.hosts import Host, Hosts, Maker
 from gameagents.processes.worker import Guest
 from gameagents.registry import module_name
 
@@ -103,9 +103,9 @@ class _RayHost(Host):
             self._placement.give_back(self._node)
         self._actor = None
 
-    def give_up(self) -> None:
+    def restart(self, make: Maker) -> None:
         self._placement.shun(self._node)
-        self.kill()
+        super().restart(make)
 
     @staticmethod
     def ready(hosts: Sequence[Any], timeout: float) -> list[Host]:

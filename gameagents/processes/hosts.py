@@ -21,6 +21,7 @@ from gameagents.errors import InputError, RunError
 from gameagents.processes.addresses import LOOPBACK
 from gameagents.processes.worker import kill_family
 
+Maker = Callable[[], Any]
 _CLOSE_SECONDS = 5.0
 _log = logging.getLogger(__name__)
 
@@ -74,14 +75,10 @@ class Host(ABC):
             raise result
         return result
 
-    def restart(self) -> None:
-        self.give_up()
-        self._unanswered, self._was_called = 0, False
-        self._start()
-
-    def give_up(self) -> None:
-        """Kill it, as one that is lost."""
+    def restart(self, make: Maker) -> None:
         self.kill()
+        self._orders["make"], self._unanswered, self._was_called = cloudpickle.dumps(make), 0, False
+        self._start()
 
 
 def start_tethered(module: str, **environment: str) -> "subprocess.Popen[bytes]":
@@ -156,7 +153,7 @@ class Hosts:
     def processors(self) -> int:
         return os.cpu_count() or 1
 
-    def start(self, make: Callable[[], Any]) -> Host:
+    def start(self, make: Maker) -> Host:
         """`make` builds the object there, at the first call. Its `close` method, if any, is its last."""
         orders = {"path": sys.path, "plugin_files": self._plugin_files, "make": cloudpickle.dumps(make)}
         self._running.append(self._new_host(orders))
@@ -178,17 +175,12 @@ class Hosts:
                     for _ in range(host._unanswered):
                         host._fetch(max(0, deadline - time.monotonic()))
 
-    def abandon(self, host: Host) -> None:
-        """End a host that is lost, without waiting for it."""
-        host.give_up()
-        self.stop([host])
-
     def _new_host(self, orders: dict[str, Any]) -> Host:
         return _LocalHost(orders)
 
 
 class _InlineHost:
-    def __init__(self, make: Callable[[], Any]) -> None:
+    def __init__(self, make: Maker) -> None:
         self._make = make
         self.guest: Any = None
 
@@ -205,7 +197,7 @@ class _InlineHost:
 class InlineHosts(Hosts):
     """Keeps the objects in this process, where they take turns."""
 
-    def start(self, make: Callable[[], Any]) -> Any:
+    def start(self, make: Maker) -> Any:
         return _InlineHost(make)
 
     def stop(self, hosts: Sequence[Any] | None = None) -> None:

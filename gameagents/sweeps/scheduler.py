@@ -32,6 +32,7 @@ class Scheduler:
     ) -> None:
         self._plan, self._folder, self._record, self._device, self._say = plan, folder, record, device, say
         self._trials = record.trials
+        self._make_runner = partial(Runner, plan.registry.plugins)
         self._busy: dict[Host, _Run] = {}
         self._idle: list[Host] = []
         self._losses: Counter[_Run] = Counter()
@@ -52,10 +53,9 @@ class Scheduler:
         self._folder.stop_file.unlink(missing_ok=True)
 
     def _hand_out(self, hosts: Hosts, parallel: int) -> None:
-        make = partial(Runner, self._plan.registry.plugins)
         chosen = []
         while len(self._busy) < parallel and (run := self._next_run()):
-            chosen.append(self._idle.pop() if self._idle else hosts.start(make))
+            chosen.append(self._idle.pop() if self._idle else hosts.start(self._make_runner))
             self._busy[chosen[-1]] = run
         # Sending waits for a new host, so all are started first.
         for host in chosen:
@@ -117,7 +117,7 @@ class Scheduler:
                 self._take(run, host.receive(_SAVING_SECONDS))
             except HostLost as cause:
                 self._note_loss(run, cause)
-                host.restart()
+                host.restart(self._make_runner)
             self._idle.append(host)
             self._folder.write(self._record)
 

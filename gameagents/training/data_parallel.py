@@ -1,25 +1,22 @@
 """Several learners, each with its own games, that take the same gradient steps."""
 
-import logging
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from gameagents.agents import Agent
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import RestartBudget
 from gameagents.envs.interface import Arrays
 from gameagents.learners.base import Advance
-from gameagents.processes.hosts import Host, HostLost, Hosts
+from gameagents.processes.hosts import Hosts, Maker
 from gameagents.processes.process_group import Address, ProcessGroup, ProcessGroupBroken
+from gameagents.processes.supervisor import RestartBudget, Supervisor
 from gameagents.seeds import derive_seed
 from gameagents.storage.checkpoints import copy_state
 from gameagents.training.remote_trainer import RemoteTrainer
 from gameagents.training.rollout_workers import RolloutLearner
 from gameagents.training.trainer import Trainer, games_seed
-
-_log = logging.getLogger(__name__)
 
 
 def start_trainer(config: Config, agent: Agent, hosts: Hosts, stage: int = 0) -> Trainer:
@@ -36,100 +33,72 @@ class _Follower(RemoteTrainer):
         self.agent.load_weights(weights)
         self.trainer.take_optimizer_states(optimizers)
 
-    def join(self, leader: Address, rank: int) -> None:
-        self._group.join(leader, rank, self.config.run.learners, self.config.env.timeout_seconds)
+    def join(self, leader: Address, rank: int) -> bool:
+        with suppress(ProcessGroupBroken):
+            self._group.join(leader, rank, self.config.run.learners, self.config.env.timeout_seconds)
+        return self._group.is_whole
 
-    def advance(self, progress: float, steps: int) -> Advance:
-        with self._group.left_on_failure(), self.own_turn():
+    def advance(self, progress: float, steps: int) -> Advance | None:
+        """None if another learner has broken the update off."""
+        with suppress(ProcessGroupBroken), self._group.left_on_failure(), self.own_turn():
             return self.trainer.advance(progress, steps)
+        return None
 
 
 class _Leader(Trainer):
     """The first learner, whose weights are the run's. It replaces any other that is lost."""
 
     def __init__(self, config: Config, agent: Agent, hosts: Hosts, seed: int) -> None:
-        self._group = ProcessGroup()
+        self._group, self._steps, self._size = ProcessGroup(), 0, config.run.learners
         super().__init__(config, agent, hosts, seed, self._group)
-        self._restarts = RestartBudget(config.env.max_restarts, "learner", "its episodes are dropped")
-        self._followers = {rank: self._recruit(rank, seed) for rank in range(1, config.run.learners)}
+        restarts = RestartBudget(config.env.max_restarts, "learner", "its episodes are dropped")
+        ranks = range(1, self._size)
+        self._followers = Supervisor(hosts, ranks, self._follower, restarts, config.env.timeout_seconds)
         self._resources.callback(self._group.close)
-        self._resources.callback(lambda: hosts.stop(list(self._followers.values())))
+        self._resources.callback(self._followers.close)
         self._resources.callback(self._group.leave)
 
     def advance(self, progress: float, steps: int) -> Advance:
         """An update that a loss breaks off counts no steps. The gradient steps that it finished stand."""
-        if not self._group.is_whole and not self._gather(steps):
+        self._steps, advances = steps, []
+        if self._group.is_whole or self._gather():
+            self._followers.send("advance", self._followers.to_all(progress, steps))
+            with suppress(ProcessGroupBroken):
+                advances.append(super().advance(progress, steps))
+            advances += filter(None, self._followers.answers().values())
+        if len(advances) < self._size:
+            self._group.leave()
             return Advance(0)
-        self._tell("advance", progress, steps)
-        try:
-            own = super().advance(progress, steps)
-        except ProcessGroupBroken:
-            own = None
-        others = self._answers(steps)
-        if own is None or len(others) < len(self._followers):
-            return Advance(0)
-        for rank in self._followers:
-            self._restarts.renew(rank)
-        return _together(own, list(others.values()))
+        self._followers.restarts.renew(range(self._size))
+        episodes = [episode for advance in advances for episode in advance.episodes]
+        # The metrics are already those of all.
+        return replace(advances[0], steps=sum(advance.steps for advance in advances), episodes=episodes)
 
     def get_state(self, with_games: bool) -> dict[str, Any]:
         """After an error, which is when the games are left out, the others may be in mid-update."""
-        followers = {}
-        if with_games:
-            self._tell("get_state")
-            followers = self._answers(0)
+        followers = self._followers.ask("get_state", self._followers.to_all()) if with_games else {}
         return {**super().get_state(with_games), "followers": followers}
 
     def set_state(self, state: dict[str, Any], steps: int) -> None:
         super().set_state(state, steps)
-        for rank, saved in state["followers"].items():
-            own = saved if state["games"] else {**saved, "games": None}
-            self._followers[rank].send("set_state", own, steps)
-        self._answers(steps, list(state["followers"]))
+        self._steps, games = steps, {} if state["games"] else {"games": None}
+        self._followers.ask("set_state", {n: (own | games, steps) for n, own in state["followers"].items()})
 
-    def _recruit(self, rank: int, seed: int) -> Host:
+    def _follower(self, rank: int, is_replacement: bool) -> Maker:
         """Its games are those that a single learner would have after the games of the ranks before it."""
-        seed += rank * self.config.run.num_envs
-        return self._hosts.start(partial(_Follower, self.config, seed, self.agent.weights()))
+        self._group.leave()  # so that it is gathered again, with this one
+        seed = derive_seed(self._seed, f"restart at {self._steps}") if is_replacement else self._seed
+        return partial(_Follower, self.config, seed + rank * self.config.run.num_envs, self.agent.weights())
 
-    def _gather(self, steps: int) -> bool:
+    def _gather(self) -> bool:
         """Give the others this learner's state, and connect them all."""
-        self._tell("adopt", self.agent.weights(), copy_state(self.optimizer_states()))
-        if len(self._answers(steps)) < len(self._followers):
+        state = self._followers.to_all(self.agent.weights(), copy_state(self.optimizer_states()))
+        if len(self._followers.ask("adopt", state)) < len(state):
             return False
-        size, timeout = self.config.run.learners, self.config.env.timeout_seconds
-        address = self._group.open(self._hosts.own_ip, size)
-        for rank, follower in self._followers.items():
-            follower.send("join", address, rank)
+        address = self._group.open(self._hosts.own_ip, self._size)
+        self._followers.send("join", {rank: (address, rank) for rank in state})
         try:
-            self._group.join(address, 0, size, timeout)
+            self._group.join(address, 0, self._size, self.config.env.timeout_seconds)
         except ProcessGroupBroken as cause:
-            _log.warning(self._restarts.spend(0, cause))
-        self._answers(steps)
-        return self._group.is_whole
-
-    def _tell(self, method: str, *arguments: Any) -> None:
-        for follower in self._followers.values():
-            follower.send(method, *arguments)
-
-    def _answers(self, steps: int, ranks: Sequence[int] | None = None) -> dict[int, Any]:
-        """Of those that have one. If any has none, the team must be gathered again."""
-        answers = {}
-        for rank in list(self._followers) if ranks is None else ranks:
-            try:
-                answers[rank] = self._followers[rank].receive(self.config.env.timeout_seconds)
-            except ProcessGroupBroken:
-                self._group.leave()
-            except HostLost as cause:
-                self._group.leave()
-                _log.warning(self._restarts.spend(rank, cause))
-                self._hosts.abandon(self._followers[rank])
-                self._followers[rank] = self._recruit(rank, derive_seed(self._seed, f"restart at {steps}"))
-        return answers
-
-
-def _together(own: Advance, others: list[Advance]) -> Advance:
-    """The metrics are already those of all."""
-    everyone = [own, *others]
-    episodes = [episode for advance in everyone for episode in advance.episodes]
-    return replace(own, steps=sum(advance.steps for advance in everyone), episodes=episodes)
+            self._followers.restarts.spend(0, cause)
+        return all(self._followers.answers().values()) and self._group.is_whole

@@ -1,6 +1,5 @@
 """One learner, whose rollouts are collected by workers that each have games and a copy of the policy."""
 
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from gameagents.agents import Agent
 from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import RestartBudget, State
+from gameagents.envs.batch import State
 from gameagents.envs.interface import Arrays
 from gameagents.envs.stepper import Episode, Stepper
 from gameagents.learners.actor_critic import ActorCritic
@@ -22,13 +21,12 @@ from gameagents.learners.base import Advance
 from gameagents.learners.remote_games import RemoteGames, side_by_side
 from gameagents.learners.rollout import Rollout
 from gameagents.policy.preprocessing import standardizers_in
-from gameagents.processes.hosts import Host, HostLost, Hosts
+from gameagents.processes.hosts import Hosts, Maker
+from gameagents.processes.supervisor import RestartBudget, Supervisor
 from gameagents.seeds import derive_seed
 from gameagents.storage.checkpoints import copy_state
 from gameagents.training.remote_trainer import RemoteTrainer
 from gameagents.training.trainer import Trainer, games_count
-
-_log = logging.getLogger(__name__)
 
 
 class RolloutLearner(Trainer):
@@ -85,12 +83,13 @@ class _Worker(RemoteTrainer):
 class _Workers(RemoteGames):
     def __init__(self, config: Config, agent: Agent, hosts: Hosts, seed: int) -> None:
         assert isinstance(agent, PolicyAgent)
-        self._config, self._agent, self._hosts, self._seed = config, agent, hosts, seed
+        self._config, self._agent, self._seed = config, agent, seed
         self.games = np.arange(games_count(config))
         self.steps = 0
         self._shares = np.array_split(self.games, min(config.run.rollout_workers, len(self.games)))
-        self._workers = [self._start(rank, seed) for rank in range(len(self._shares))]
-        self._restarts = RestartBudget(config.env.max_restarts, "rollout worker", "its episodes are dropped")
+        restarts = RestartBudget(config.env.max_restarts, "rollout worker", "its episodes are dropped")
+        ranks = range(len(self._shares))
+        self._workers = Supervisor(hosts, ranks, self._worker, restarts, config.env.timeout_seconds)
         self._episodes = []
         self._signal_means: list[dict[str, float]] = []
 
@@ -101,9 +100,8 @@ class _Workers(RemoteGames):
     def collect(self, length: int, extras: nn.Module) -> Rollout:
         policy = self._agent.weights(), copy_state(extras.state_dict())
         shares: list[_Share] = self._ask_all("collect", length, self.steps, *policy)
-        for rank, share in enumerate(shares):
-            self._restarts.renew(rank)
-            self._episodes += share.episodes
+        self._workers.restarts.renew(range(len(shares)))
+        self._episodes += (episode for share in shares for episode in share.episodes)
         self._signal_means = [share.signal_means for share in shares]
         if self._agent.adapts:
             for index, standardizer in enumerate(standardizers_in(self._agent.modules)):
@@ -120,15 +118,15 @@ class _Workers(RemoteGames):
 
     def set_state(self, state: State | None, steps: int) -> None:
         self.steps = steps
-        if state is None or len(state["workers"]) != len(self._workers):
+        if state is None or len(state["workers"]) != len(self._shares):
             self._ask_all("start_anew", steps)
         else:
             self._ask("set_state", {rank: (own, steps) for rank, own in enumerate(state["workers"])})
 
     def close(self) -> None:
-        self._hosts.stop(self._workers)
+        self._workers.close()
 
-    def _start(self, rank: int, seed: int) -> Host:
+    def _worker(self, rank: int, is_replacement: bool) -> Maker:
         """Its games have the seeds that they would have in the learner's process."""
         config, games, count = self._config, self._shares[rank], len(self.games)
         settings: dict[str, Any] = {"run.device": "cpu", "run.precision": "fp32", "run.threads": 1}
@@ -137,23 +135,15 @@ class _Workers(RemoteGames):
         if longest := config.env.stagger_steps:  # so that no two workers cut their episodes together
             settings["env.stagger_steps"] = math.ceil(longest * (count - rank) / count)
         own = config.derived(from_mapping(settings, "run.rollout_workers"))
-        return self._hosts.start(partial(_Worker, own, seed + int(games[0]), self._agent.weights()))
+        seed = derive_seed(self._seed, f"restart at {self.steps}") if is_replacement else self._seed
+        return partial(_Worker, own, seed + int(games[0]), self._agent.weights())
 
     def _ask_all(self, method: str, *arguments: Any) -> list[Any]:
-        return self._ask(method, dict.fromkeys(range(len(self._workers)), arguments))
+        return self._ask(method, self._workers.to_all(*arguments))
 
     def _ask(self, method: str, arguments: Mapping[int, Sequence[Any]]) -> list[Any]:
         """The answers by rank. A worker that is lost is replaced, and the new one is asked."""
         answers: dict[int, Any] = {}
-        while pending := [rank for rank in arguments if rank not in answers]:
-            for rank in pending:
-                self._workers[rank].send(method, *arguments[rank])
-            for rank in pending:
-                try:
-                    answers[rank] = self._workers[rank].receive(self._config.env.timeout_seconds)
-                except HostLost as cause:
-                    self._hosts.abandon(self._workers[rank])
-                    _log.warning(self._restarts.spend(rank, cause))
-                    seed = derive_seed(self._seed, f"restart at {self.steps}")
-                    self._workers[rank] = self._start(rank, seed)
+        while pending := {rank: own for rank, own in arguments.items() if rank not in answers}:
+            answers |= self._workers.ask(method, pending)
         return [answers[rank] for rank in arguments]

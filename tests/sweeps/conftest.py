@@ -48,7 +48,7 @@ class InlineHost:
         self.hosts.tasks.append(self.task)
         return self.hosts.meddle(self.task, self.runner.carry_out)
 
-    def restart(self):
+    def restart(self, make):
         pass
 
     def ready(self, hosts, timeout):

@@ -1,6 +1,5 @@
 """The federated server: each round it sends its weights to some clients, and averages what comes back."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -14,20 +13,18 @@ from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.config import scopes
 from gameagents.config.scoping import MAX_SCOPES, client_configs, clients_of
 from gameagents.devices import get_generators
-from gameagents.envs.batch import RestartBudget
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError, RunError
+from gameagents.errors import InputError
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.limits import Count, Positive, Range
-from gameagents.processes.hosts import HostLost, InlineHosts
+from gameagents.processes.hosts import InlineHosts, Maker
+from gameagents.processes.supervisor import RestartBudget, Supervisor
 from gameagents.seeds import derive_seed
 from gameagents.training.federated import traffic
 from gameagents.training.federated.client import Client, Report, Round
 from gameagents.training.federated.messages import Codec
 from gameagents.training.trainer import games_seed, is_actor_critic, require_same_spaces
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -49,29 +46,28 @@ class Federated(Algorithm):
         self._names, self._configs = [client.name for client in clients_of(config)], client_configs(config)
         self._check()
         assert isinstance(agent, PolicyAgent)
-        self._learnt = set(dict(agent.modules.named_parameters()))
+        self._agent, self._learnt = agent, set(dict(agent.modules.named_parameters()))
         self._codec = Codec(agent.weights(), self._learnt, self.levels, self.bucket_size)
         self._round = self._steps = 0
         self._round_is_open = False
         self._changes: list[bytes] = []
         """Those of the latest rounds, as far back as they are shorter than the weights."""
         self._rounds_known: list[int | None] = [None] * len(self._configs)
-        self._restarts = RestartBudget(config.env.max_restarts, "client", "the round goes on without it")
-        self._hosts = self.context.hosts if self.context.hosts.on_cluster else InlineHosts()
-        # The first client goes on with the run's random numbers, so that alone it trains as a plain run does.
-        seed, generators = games_seed(config), get_generators(agent.device)
-        self._clients = [self._start(i, seed, None if i else generators) for i in range(len(self._configs))]
+        restarts = RestartBudget(config.env.max_restarts, "client", "the round goes on without it")
+        hosts = self.context.hosts if self.context.hosts.on_cluster else InlineHosts()
+        indices = range(len(self._configs))
+        self._clients = Supervisor(hosts, indices, self._client, restarts, config.env.timeout_seconds)
         try:
-            self._ask("greet", dict.fromkeys(range(len(self._clients)), ()))
+            self._clients.ask("greet", self._clients.to_all())
         except BaseException:
             self.close()
             raise
 
     def advance(self, progress: float) -> Advance:
         random = np.random.default_rng([derive_seed(self.context.config.run.seed, "rounds"), self._round])
-        count = max(1, round(self.participation * len(self._clients)))
-        chosen = sorted(random.choice(len(self._clients), count, replace=False).tolist())
-        weights = self.context.agent.weights()
+        count = max(1, round(self.participation * len(self._configs)))
+        chosen = sorted(random.choice(len(self._configs), count, replace=False).tolist())
+        weights = self._agent.weights()
         common = Round(None, [], self.local_updates, count, self._steps, progress, 0)
         seeded = {index: common._replace(seed=int(random.integers(2**63))) for index in chosen}
         orders = {index: self._catching_up(index, own, weights) for index, own in seeded.items()}
@@ -79,11 +75,11 @@ class Federated(Algorithm):
         self._round_is_open = True
         for index in chosen:
             self._rounds_known[index] = None
-        reports: dict[int, Report] = self._ask("take_part", {index: (orders[index],) for index in chosen})
+        reports = self._clients.ask("take_part", {index: (orders[index],) for index in chosen})
         self._round_is_open = False
         for index in reports:
             self._rounds_known[index] = self._round
-            self._restarts.renew(index)
+        self._clients.restarts.renew(reports)
         if reports:
             self._average(weights, list(reports.values()), random)
         advance = self._summary(list(orders.values()), list(reports.values()))
@@ -92,7 +88,7 @@ class Federated(Algorithm):
 
     def get_state(self) -> dict[str, Any]:
         with_games = not self._round_is_open
-        clients = self._ask("get_state", dict.fromkeys(range(len(self._clients)), (with_games,)))
+        clients = self._clients.ask("get_state", self._clients.to_all(with_games))
         changes = [np.frombuffer(change, np.uint8) for change in self._changes]
         counts = {"round": self._round, "steps": self._steps, "rounds_known": self._rounds_known}
         return {**counts, "changes": changes, "clients": clients}
@@ -100,10 +96,10 @@ class Federated(Algorithm):
     def set_state(self, state: dict[str, Any]) -> None:
         self._round, self._steps, self._rounds_known = state["round"], state["steps"], state["rounds_known"]
         self._changes = [change.tobytes() for change in state["changes"]]
-        self._ask("set_state", {index: (saved, self._steps) for index, saved in state["clients"].items()})
+        self._clients.ask("set_state", {index: (own, self._steps) for index, own in state["clients"].items()})
 
     def close(self) -> None:
-        self._hosts.stop(self._clients)
+        self._clients.close()
 
     def _check(self) -> None:
         config = self.context.config
@@ -115,42 +111,20 @@ class Federated(Algorithm):
             subject = f"federated.clients: client {name!r}"
             require_same_spaces(self.context.agent.interface, read_interface(own), subject)
 
-    def _start(self, index: int, seed: int, generators: dict[str, Any] | None = None) -> Any:
-        seed += sum(config.run.num_envs for config in self._configs[:index])
-        weights = self.context.agent.weights()
-        return self._hosts.start(
-            partial(Client, self._configs[index], seed, weights, generators, self._codec)
-        )
+    def _client(self, index: int, is_replacement: bool) -> Maker:
+        self._rounds_known[index], config = None, self.context.config
+        restart_seed = derive_seed(config.run.seed, f"restart at {self._steps}")
+        seed = restart_seed if is_replacement else games_seed(config)
+        seed += sum(own.run.num_envs for own in self._configs[:index])
+        # The first client goes on with the run's random numbers, so that alone it trains as a plain run does.
+        generators = None if index or is_replacement else get_generators(self._agent.device)
+        return partial(Client, self._configs[index], seed, self._agent.weights(), generators, self._codec)
 
     def _catching_up(self, index: int, orders: Round, weights: Arrays) -> Round:
         known = self._rounds_known[index]
         if known is None or self._round - known > len(self._changes):
             return orders._replace(whole=self._codec.whole(weights))
         return orders._replace(changes=self._changes[len(self._changes) - (self._round - known) :])
-
-    def _ask(self, method: str, arguments: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
-        """A client that is lost gives no answer, and is replaced by one that starts anew."""
-        for index, own in arguments.items():
-            self._clients[index].send(method, *own)
-        answers: dict[int, Any] = {}
-        errors: list[Exception] = []
-        for index in arguments:
-            try:
-                answers[index] = self._clients[index].receive(self.context.config.env.timeout_seconds)
-            except HostLost as cause:
-                self._hosts.abandon(self._clients[index])
-                seed = derive_seed(self.context.config.run.seed, f"restart at {self._steps}")
-                self._clients[index] = self._start(index, seed)
-                self._rounds_known[index] = None
-                try:
-                    _log.warning(self._restarts.spend(index, cause))
-                except RunError as error:
-                    errors.append(error)
-            except (RunError, InputError) as error:
-                errors.append(error)  # once the others have answered, so that they can still be saved
-        if errors:
-            raise errors[0]
-        return answers
 
     def _average(self, weights: Arrays, reports: list[Report], random: np.random.Generator) -> None:
         """The server rounds its own step as it sends it, so that all have the same weights."""
@@ -161,7 +135,7 @@ class Federated(Algorithm):
             rate = self.server_rate if name in self._learnt else 1
             goal[name] = np.asarray((1 - rate) * own.astype(np.float64) + rate * mean, own.dtype)
         self._changes.append(self._codec.change(weights, goal, random))
-        self.context.agent.load_weights(self._codec.changed(weights, self._changes[-1]))
+        self._agent.load_weights(self._codec.changed(weights, self._changes[-1]))
         while sum(map(len, self._changes)) >= self._codec.whole_bytes:
             self._changes.pop(0)
         self._round += 1
