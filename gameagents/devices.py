@@ -77,6 +77,22 @@ def set_generators(device: torch.device, states: dict[str, torch.Tensor]) -> Non
         torch.cuda.set_rng_state(states["cuda"])
 
 
+class RandomStream:
+    """torch's random numbers for one of several trainers that take turns in a process."""
+
+    def __init__(self, seed: int, device: torch.device, threads: int | None) -> None:
+        self._device, self._settings = device, (seed, device, threads or 1)
+        with torch_settings(*self._settings):
+            self.state = get_generators(device)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with torch_settings(*self._settings):
+            set_generators(self._device, self.state)
+            yield
+            self.state = get_generators(self._device)
+
+
 def constant(values: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
     """As an attribute of a module, it moves to the module's device, and is not saved with the weights."""
     return torch.nn.Buffer(torch.as_tensor(values, dtype=dtype), persistent=False)

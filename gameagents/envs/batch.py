@@ -1,7 +1,7 @@
 """The core's view of many games: any subset can be reset or stepped, and nothing resets by itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -50,6 +50,13 @@ def take(arrays: dict[str, Any], rows: Any) -> dict[str, Any]:
 def put(arrays: Arrays, rows: Any, values: Arrays) -> None:
     for key, array in arrays.items():
         array[rows] = values[key]
+
+
+def joined(pieces: Sequence[Any], join: Callable[[Any], Any] = np.concatenate) -> Any:
+    """The pieces are all arrays, all None, or all dicts of such pieces, which are joined key by key."""
+    if isinstance(pieces[0], dict):
+        return {key: joined([piece[key] for piece in pieces], join) for key in pieces[0]}
+    return None if pieces[0] is None else join(pieces)
 
 
 def blank_observations(interface: Interface, count: int) -> Arrays:

@@ -11,7 +11,7 @@ from gameagents.agents import Agent, Player
 from gameagents.agents.episodes import Turn, play_episodes
 from gameagents.components import Keyboard, resolve
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import Batch, take
+from gameagents.envs.batch import Batch, joined, take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.launch import read_interface
 from gameagents.envs.seats import ACTING, merged
@@ -55,8 +55,7 @@ class _Typist(Player):
     def act(self, games: np.ndarray, observation: Arrays) -> Arrays:
         seats = (take(observation, [row]) for row in range(len(games)))
         interface = self._agent.interface
-        moves = [typed_action(interface, seen, partial(self._ask, seen)) for seen in seats]
-        return {name: np.concatenate([move[name] for move in moves]) for name in moves[0]}
+        return joined([typed_action(interface, seen, partial(self._ask, seen)) for seen in seats])
 
     def _ask(self, observation: Arrays, question: str) -> str:
         board, typed = (

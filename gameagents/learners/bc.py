@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gameagents.agents.policy_agent import CORE, PolicyAgent
-from gameagents.envs.batch import take
+from gameagents.envs.batch import joined, take
 from gameagents.learners.base import Advance, Algorithm, Context
 from gameagents.learners.demonstrations import Demonstration, Demonstrations
 from gameagents.learners.optimization import Optimizer, finite_means
@@ -124,7 +124,7 @@ class BehaviourCloning(Algorithm):
         episodes: list[list[Tensors]] = []
         while unread and sum(len(columns["weight"]) for *_, columns in episodes) < self.shuffle_steps:
             episodes.append(self._episode(self._replays.read(unread.pop()), learn))
-        inputs, actions, columns = map(_concatenated, zip(*episodes, strict=True))
+        inputs, actions, columns = (joined(each, torch.cat) for each in zip(*episodes, strict=True))
         steps = len(columns["weight"])
         if not self._network.state_size:
             return Samples(inputs, actions, columns), steps
@@ -140,7 +140,7 @@ class BehaviourCloning(Algorithm):
     def _episode(self, episode: Demonstration, learn: bool) -> list[Tensors]:
         agent, steps = self._agent, episode.steps
         actions = agent.tensors(steps.actions)
-        inputs = _concatenated(list(self._inputs(agent.tensors(steps.observation), actions, learn)))
+        inputs = joined(list(self._inputs(agent.tensors(steps.observation), actions, learn)), torch.cat)
         count = len(steps.reward)
         flags = {"present": np.ones(count, bool), "start": np.arange(count) == 0}
         columns = agent.tensors({"weight": 1.0 - steps.skipped, **flags})
@@ -179,7 +179,3 @@ _SAVED = [
     "best_likelihood",
     "best_weights",
 ]
-
-
-def _concatenated(pieces: Sequence[Tensors]) -> Tensors:
-    return {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}

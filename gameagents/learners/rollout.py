@@ -1,7 +1,7 @@
 """Collects experience with the current policy, and cuts it into minibatches."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from gameagents.agents.policy_agent import CORE, PolicyAgent, PolicyOutput, to_arrays
-from gameagents.envs.batch import take
+from gameagents.envs.batch import joined, take
 from gameagents.envs.interface import Arrays
+from gameagents.envs.seats import ACTING, acting_rows
 from gameagents.envs.signals import COST, add_signals
 from gameagents.envs.stepper import Step, Stepper
 from gameagents.learners.base import NotFinite
@@ -82,6 +83,22 @@ def places_of(valid: Tensor) -> Tensor:
     return valid.flatten().nonzero().squeeze(1)
 
 
+def joined_rollouts(
+    rollouts: Sequence[Rollout], join: Callable[[list[Tensor]], Tensor], **rest: Any
+) -> Rollout:
+    """`join` takes their tensors of [time, game, ...]. The `rest` are `first_state`, and any `seats`."""
+    names = sorted({name for rollout in rollouts for name in rollout.signals})
+    # A signal that some of them have left out counts as 0 there.
+    timed = [
+        vars(own)
+        | {"signals": dict.fromkeys(names, torch.zeros_like(own.reward)) | own.signals}
+        | dict.fromkeys(("first_state", "valid_places", "seats"))
+        for own in rollouts
+    ]
+    fields = joined(timed, join)
+    return Rollout(**fields | rest | {"valid_places": places_of(fields["valid"])})
+
+
 class Decision(NamedTuple):
     inputs: Tensors
     actions: Tensors
@@ -91,16 +108,20 @@ class Decision(NamedTuple):
     memory: Tensors
 
 
-class _Moment(NamedTuple):
+class Moment(NamedTuple):
     starts: np.ndarray
-    inputs: Tensors
-    actions: Tensors
-    log_prob: Tensor
-    value: Tensor
-    final_value: Tensor
+    decision: Decision
     step: Step
+    final_value: Tensor
     timed_out: np.ndarray
     signals: Arrays
+    acting: np.ndarray | None = None
+    """For a team: [game * seat]."""
+    states: tuple[np.ndarray, ...] = ()
+    """For a team: the global state, and the one that followed."""
+
+
+Stacker = Callable[[Sequence[Any]], Any]
 
 
 class Collector:
@@ -108,6 +129,8 @@ class Collector:
 
     With `pack`, a model may store its inputs in a compact form that only it can read.
     """
+
+    _seats = 1
 
     def __init__(
         self,
@@ -117,37 +140,46 @@ class Collector:
         value_heads: Mapping[str, ValueHead] | None = None,
     ) -> None:
         self._agent, self._games, self._pack, self._value_heads = agent, games, pack, value_heads or {}
-        self._memory = agent.blank_memory(len(games.games))
-        self._no_value = torch.zeros(len(games.games), 1 + len(self._value_heads), device=agent.device)
+        rows = len(games.games) * self._seats
+        self._memory = agent.blank_memory(rows)
+        self._no_value = torch.zeros(rows, 1 + len(self._value_heads), device=agent.device)
 
     def collect(self, length: int) -> Rollout:
         """Take `length` steps in every game."""
-        agent, first_state = self._agent, self._memory.get(CORE)
+        agent, games, first_state = self._agent, self._games, self._memory.get(CORE)
         with torch.inference_mode():
-            moments: Any = _Moment(*zip(*(self._play() for _ in range(length)), strict=True))
-            last_value = self._judge(agent.tensors(self._games.observation), self._fresh_memory())
+            moments: Any = Moment(*zip(*(self._play() for _ in range(length)), strict=True))
+            last_value = self._values_in(games.observation, games.games, self._fresh_memory())
         reward, terminated, truncated, void = map(np.stack, list(zip(*moments.step, strict=True))[:4])
-        columns = {"reward": reward, "continues": ~(terminated | truncated | void), "valid": ~void}
-        columns |= {"truncated": np.stack(moments.timed_out), "starts": np.stack(moments.starts)}
-        tensors = agent.tensors(columns | {"valid_places": np.flatnonzero(~void)})
-        signals = {COST: np.zeros(reward.shape)}
+        flags = {"continues": ~(terminated | truncated | void), "valid": ~void}
+        flags |= {"truncated": np.stack(moments.timed_out), "starts": np.stack(moments.starts)}
+        signals = {COST: np.zeros(void.shape)}
         for time, given in enumerate(moments.signals):
-            add_signals(signals, reward.shape, time, given)
-        values = torch.stack([*moments.value, last_value])
-        later = torch.where(tensors["continues"][..., None], values[1:], torch.stack(moments.final_value))
-        own, *extra = torch.stack([values[:-1], later], 3).unbind(2)
+            add_signals(signals, void.shape, time, given)
+        flags, signals = ({key: own[key].repeat(self._seats, 1) for key in own} for own in (flags, signals))
+        stack, seats = self._arrange(moments, flags)
+        rest = {"reward": reward.reshape(length, -1), "valid_places": np.flatnonzero(flags["valid"])}
+        columns: Any = agent.tensors(flags | rest)
+        inputs, actions, log_probs, values, _ = zip(*moments.decision, strict=True)
+        value, final = stack(values), torch.stack(moments.final_value)
+        later = torch.where(columns["continues"][..., None], torch.cat([value[1:], last_value[None]]), final)
+        own, *extra = torch.stack([value, later], 3).unbind(2)
         return Rollout(
-            inputs=_stack(moments.inputs),
-            actions=_stack(moments.actions),
-            log_prob=torch.stack(moments.log_prob),
+            inputs=joined(inputs, stack),
+            actions=joined(actions, stack),
+            log_prob=stack(log_probs),
             value=own[..., 0].contiguous(),
             next_value=own[..., 1].contiguous(),
             first_state=None if first_state is None else first_state.clone(),
             signals=agent.tensors(signals),
             extra_values=dict(zip(self._value_heads, extra, strict=True)),
-            seats=None,
-            **tensors,
+            seats=seats,
+            **columns,
         )
+
+    def _arrange(self, moments: Any, flags: Arrays) -> tuple[Stacker, SeatSteps | None]:
+        """Gives what makes [time, game, ...] of the steps' decisions. A team also corrects the `flags`."""
+        return lambda steps: (torch if isinstance(steps[0], Tensor) else steps[0]).stack(steps), None
 
     def _decide(self, observation: Tensors, memory: Tensors) -> Decision:
         output = self._agent.forward_step(observation, memory, learn=True, pack=self._pack)
@@ -163,29 +195,31 @@ class Collector:
         extra = [head.to_returns(head(output.features)) for head in self._value_heads.values()]
         return torch.stack([output.value, *extra], 1)
 
-    @staticmethod
-    def _playable(chosen: Tensors, log_prob: Tensor) -> Arrays:
-        """Checks, before the game is given an action that may be nonsense."""
-        if not math.isfinite(log_prob.sum().item()):
+    def _act(self, observation: Arrays, memory: Tensors) -> tuple[Decision, Tensors, Arrays]:
+        """Gives the decision, the memory after it, and the actions as the games take them."""
+        decision = self._decide(self._agent.tensors(observation), memory)
+        if not math.isfinite(decision.log_prob.sum().item()):  # before the game is given nonsense
             raise NotFinite("the policy's output is not finite; an observation or a weight is too large")
-        return to_arrays(chosen)
+        after = self._agent.after(decision.memory, decision.actions)
+        # A rollout would otherwise keep each step's dense frames beside its packed inputs.
+        return decision._replace(memory={}), after, to_arrays(decision.actions)
 
-    def _play(self) -> _Moment:
-        agent, games = self._agent, self._games
-        starts, final_value = games.starts, self._no_value
-        observation = agent.tensors(games.observation)
-        inputs, chosen, log_prob, value, memory = self._decide(observation, self._fresh_memory())
-        memory = agent.after(memory, chosen)
-        step = games.step(self._playable(chosen, log_prob))
+    def _play(self) -> Moment:
+        games, starts, final_value = self._games, self._games.starts, self._no_value
+        decision, self._memory, actions = self._act(games.observation, self._fresh_memory())
+        step = games.step(actions)
         if len(step.ended) and step.truncated.any():
-            rows = np.flatnonzero(step.truncated)
-            final = agent.tensors(take(step.final_observation, step.truncated[step.ended]))
-            final_value = final_value.clone()
-            remembered = {key: part[rows] for key, part in memory.items()}
-            final_value[rows] = self._judge(final, remembered)
-        self._memory = memory
-        ending = final_value, step, games.timed_out, games.signals
-        return _Moment(starts, inputs, chosen, log_prob, value, *ending)
+            final = take(step.final_observation, step.truncated[step.ended])
+            final_value = self._values_in(final, np.flatnonzero(step.truncated), self._memory)
+        return Moment(starts, decision, step, final_value, games.timed_out, games.signals)
+
+    def _values_in(self, observation: Arrays, games: np.ndarray, memory: Tensors) -> Tensor:
+        """For all the seats of all the games. It is 0 but for the seats that act in these `games`."""
+        rows = games[:, None] * self._seats + np.arange(self._seats)
+        rows = rows[observation.get(ACTING, ...)].ravel()
+        values = self._no_value.clone()
+        values[rows] = self._judge(self._agent.tensors(acting_rows(observation)), take(memory, rows))
+        return values
 
     def get_state(self) -> dict[str, Any]:
         return {"memory": self._memory}
@@ -196,12 +230,7 @@ class Collector:
                 self._memory[key] = tensor.to(self._agent.device)
 
     def _fresh_memory(self) -> Tensors:
-        return self._agent.wiped(self._memory, self._games.starts)
-
-
-def _stack(steps: Sequence[Tensors]) -> dict[str, Any]:
-    columns: dict[str, Any] = {key: [step[key] for step in steps] for key in steps[0]}
-    return {key: (torch if isinstance(own[0], Tensor) else own[0]).stack(own) for key, own in columns.items()}
+        return self._agent.wiped(self._memory, self._games.starts.repeat(self._seats))
 
 
 def _rows_of(values: Any, rows: Tensor) -> Any:

@@ -1,13 +1,13 @@
 """Keeps the steps of rollouts until their episodes have ended."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gameagents.learners.rollout import Rollout, places_of
+from gameagents.envs.batch import joined
+from gameagents.learners.rollout import Rollout, joined_rollouts, places_of
 
 
 def episode_numbers(rollout: Rollout) -> Tensor:
@@ -34,16 +34,16 @@ class WholeEpisodes:
 
     def pop(self) -> Rollout:
         """A rollout in which just the steps of the ended episodes are valid."""
-        joined = _joined(self._rollouts)
-        numbers = episode_numbers(joined)
+        kept = _joined(self._rollouts)
+        numbers = episode_numbers(kept)
         endings = numbers.new_zeros(len(numbers) + 1, numbers.shape[1])
-        endings.scatter_add_(0, numbers, _endings(joined).long())
-        running = (numbers == numbers[-1]) & joined.continues[-1]
+        endings.scatter_add_(0, numbers, _endings(kept).long())
+        running = (numbers == numbers[-1]) & kept.continues[-1]
         length = int(running.any(1).sum())
-        self._rollouts = [_joined([replace(joined, valid=running)], len(numbers) - length)] if length else []
+        self._rollouts = [_joined([replace(kept, valid=running)], len(numbers) - length)] if length else []
         self.ended = 0
-        whole = joined.valid & endings.gather(0, numbers).bool()
-        return replace(joined, valid=whole, valid_places=places_of(whole))
+        whole = kept.valid & endings.gather(0, numbers).bool()
+        return replace(kept, valid=whole, valid_places=places_of(whole))
 
     def get_state(self) -> list[dict[str, Any]]:
         return [_renamed(vars(rollout), "continues", "goes_on") for rollout in self._rollouts]
@@ -52,7 +52,7 @@ class WholeEpisodes:
         self._rollouts, self.ended = [], 0
         for fields in (_renamed(saved, "goes_on", "continues") for saved in state):
             if fields["valid"].shape[1] == games:
-                self.add(Rollout(**_mapped(lambda tensor: tensor.to(device), fields)))
+                self.add(Rollout(**joined([fields], lambda only: only[0].to(device))))
 
 
 def _renamed(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
@@ -64,16 +64,9 @@ def _endings(rollout: Rollout) -> Tensor:
     return rollout.valid & ~rollout.continues
 
 
-def _mapped(function: Callable[..., Tensor], *trees: Any) -> Any:
-    """Apply `function` to the corresponding tensors of nested dicts."""
-    if isinstance(trees[0], dict):
-        return {key: _mapped(function, *(tree[key] for tree in trees)) for key in trees[0]}
-    return None if trees[0] is None else function(*trees)
-
-
 def _joined(rollouts: list[Rollout], first_time: int = 0) -> Rollout:
     # Every valid episode starts within the result, so the recurrent state before it does not matter.
-    untimed = "first_state", "valid_places"
-    timed = [{name: part for name, part in vars(each).items() if name not in untimed} for each in rollouts]
-    fields = _mapped(lambda first, *later: torch.cat([first[first_time:], *later]), *timed)
-    return Rollout(**fields, first_state=rollouts[0].first_state, valid_places=places_of(fields["valid"]))
+    state = rollouts[0].first_state
+    return joined_rollouts(
+        rollouts, lambda parts: torch.cat([parts[0][first_time:], *parts[1:]]), first_state=state
+    )

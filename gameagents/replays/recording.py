@@ -13,7 +13,7 @@ import numpy as np
 from gameagents.agents import Assessment, Player
 from gameagents.agents.episodes import Turn
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import take
+from gameagents.envs.batch import joined, take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError, RunError
 from gameagents.specs import Point
@@ -79,8 +79,7 @@ class NotedPlayer(Player):
         self._player.reset(games)
 
     def pop_moves(self, game: int) -> Arrays:
-        moves = self._moves.pop(game, [])
-        return {head: np.concatenate([move[head] for move in moves]) for head in moves[0]} if moves else {}
+        return joined(self._moves.pop(game, [{}]))
 
 
 @dataclass

@@ -12,7 +12,7 @@ from gameagents.agents.base import Agent
 from gameagents.agents.players import Player
 from gameagents.config.resolution import Config
 from gameagents.config.sections import MAX_SIMULATIONS
-from gameagents.envs.batch import Batch
+from gameagents.envs.batch import Batch, joined
 from gameagents.envs.forward_model import ForwardModel, Positions
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.errors import InputError
@@ -83,4 +83,4 @@ class _SearchingPlayer(Player):
             raise InputError("a search needs the game itself, and cannot act on an observation alone")
         groups = np.split(games // self._seats, range(self._at_once, len(games), self._at_once))
         parts = [self._choose(self._batch.forward_model(), self._batch.positions(own)) for own in groups]
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return joined(parts)

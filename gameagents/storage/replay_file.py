@@ -18,7 +18,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from gameagents.envs.batch import take
+from gameagents.envs.batch import joined, take
 from gameagents.envs.interface import Arrays, Interface
 from gameagents.envs.seats import ACTING, interface_from_json
 from gameagents.errors import InputError, RunError
@@ -76,12 +76,7 @@ class Steps(NamedTuple):
 
     @classmethod
     def joined(cls, pieces: list["Steps"]) -> "Steps":
-        def join(parts: Any) -> Any:
-            if isinstance(parts[0], dict):
-                return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-            return np.concatenate(parts)
-
-        return cls(*map(join, zip(*pieces, strict=True)))
+        return cls(*map(joined, zip(*pieces, strict=True)))
 
 
 @dataclass

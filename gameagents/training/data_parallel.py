@@ -31,17 +31,17 @@ class _Follower(RemoteTrainer):
 
     def adopt(self, weights: Arrays, optimizers: dict[str, Any]) -> None:
         self.agent.load_weights(weights)
-        self.trainer.take_optimizer_states(optimizers)
+        self.take_optimizer_states(optimizers)
 
     def join(self, leader: Address, rank: int) -> bool:
         with suppress(ProcessGroupBroken):
             self._group.join(leader, rank, self.config.run.learners, self.config.env.timeout_seconds)
         return self._group.is_whole
 
-    def advance(self, progress: float, steps: int) -> Advance | None:
+    def take_part(self, progress: float, steps: int) -> Advance | None:
         """None if another learner has broken the update off."""
-        with suppress(ProcessGroupBroken), self._group.left_on_failure(), self.own_turn():
-            return self.trainer.advance(progress, steps)
+        with suppress(ProcessGroupBroken), self._group.left_on_failure():
+            return self.advance(progress, steps)
         return None
 
 
@@ -62,7 +62,7 @@ class _Leader(Trainer):
         """An update that a loss breaks off counts no steps. The gradient steps that it finished stand."""
         self._steps, advances = steps, []
         if self._group.is_whole or self._gather():
-            self._followers.send("advance", self._followers.to_all(progress, steps))
+            self._followers.send("take_part", self._followers.to_all(progress, steps))
             with suppress(ProcessGroupBroken):
                 advances.append(super().advance(progress, steps))
             advances += filter(None, self._followers.answers().values())

@@ -13,7 +13,7 @@ from gameagents.agents import Agent
 from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.config.bindings import from_mapping
 from gameagents.config.resolution import Config
-from gameagents.envs.batch import State
+from gameagents.envs.batch import State, joined
 from gameagents.envs.interface import Arrays
 from gameagents.envs.stepper import Episode, Stepper
 from gameagents.learners.actor_critic import ActorCritic
@@ -61,23 +61,23 @@ class _Worker(RemoteTrainer):
     """It has the run's learner only for that one's collector and value heads."""
 
     def observation(self) -> Arrays:
-        return self.trainer.games().observation
+        return self.games().observation
 
     def collect(self, length: int, steps: int, weights: Arrays, extras: dict[str, Tensor]) -> _Share:
-        learner, games = self.trainer.learner, self.trainer.games()
+        learner, games = self.learner, self.games()
         assert isinstance(learner, ActorCritic)
         self.agent.load_weights(weights)
         learner.extras.load_state_dict(extras)
         before = {each: each.moments() for each in standardizers_in(learner.agent.modules)}
-        with self.own_turn():
-            self.trainer.after(Advance(0), steps)  # which chooses the opponent in self-play
+        with self._random.active():
+            self.after(Advance(0), steps)  # which chooses the opponent in self-play
             rollout = learner._collector.collect(length)
         moments = [each.moments() - earlier for each, earlier in before.items()]
         return _Share(rollout, games.pop_episodes(), games.signal_means(), moments)
 
     def start_anew(self, steps: int) -> None:
-        with self.own_turn():
-            self.trainer.games().set_state(None, steps)
+        with self._random.active():
+            self.games().set_state(None, steps)
 
 
 class _Workers(RemoteGames):
@@ -94,8 +94,7 @@ class _Workers(RemoteGames):
         self._signal_means: list[dict[str, float]] = []
 
     def wait_until_started(self) -> None:
-        seen = self._ask_all("observation")
-        self.observation = {key: np.concatenate([each[key] for each in seen]) for key in seen[0]}
+        self.observation = joined(self._ask_all("observation"))
 
     def collect(self, length: int, extras: nn.Module) -> Rollout:
         policy = self._agent.weights(), copy_state(extras.state_dict())

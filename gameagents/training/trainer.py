@@ -2,13 +2,10 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
-
-import torch
 
 from gameagents.agents import Agent, Player
 from gameagents.agents.building import build_agent
@@ -16,8 +13,8 @@ from gameagents.agents.opponents import SELF, PastSelves, opponent_shares, oppos
 from gameagents.components import Learner, resolve
 from gameagents.config.job import named
 from gameagents.config.resolution import Config
-from gameagents.devices import choose_device, get_generators, set_generators
-from gameagents.envs.interface import Arrays, Interface
+from gameagents.devices import RandomStream, choose_device
+from gameagents.envs.interface import Interface
 from gameagents.envs.launch import open_games
 from gameagents.envs.seating import Vacancies
 from gameagents.envs.seats import SeatedInterface
@@ -125,12 +122,6 @@ class Trainer:
         signals = {f"signal/{name}": mean for name, mean in means.items()}
         return replace(advance, metrics={**advance.metrics, **signals}) if signals else advance
 
-    def start_from(self, weights: Arrays) -> None:
-        """Before any training, replace the agent's weights, and those of its first opponent in self-play."""
-        self.agent.load_weights(weights)
-        if self._past_selves is not None:
-            self._past_selves.replace_first_copy()
-
     def optimizer_states(self) -> dict[str, Any]:
         """With the weights that the optimisers train beside the agent's."""
         state = self.learner.get_state()
@@ -179,25 +170,17 @@ class MemberRun:
     """A `Member`. It draws its random numbers in the order in which a run of its own would."""
 
     def __init__(self, config: Config, interface: Interface, hosts: Hosts) -> None:
-        self._device, self.steps = choose_device(config.run.device), 0
+        device, self.steps = choose_device(config.run.device), 0
         self._scores: deque[float] = deque(maxlen=config.run.score_window)
-        self._generators = get_generators(self._device)
+        self._random = RandomStream(derive_seed(config.run.seed, "torch"), device, config.run.threads)
         with self.active():
-            torch.manual_seed(derive_seed(config.run.seed, "torch"))
             self.agent = build_agent(interface, config)
-            self.agent.to(self._device, config.run.precision)
+            self.agent.to(device, config.run.precision)
             self._trainer = Trainer(config, self.agent, hosts)
         self.learner = self._trainer.learner
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        others = get_generators(self._device)
-        set_generators(self._device, self._generators)
-        try:
-            yield
-        finally:
-            self._generators = get_generators(self._device)
-            set_generators(self._device, others)
+    def active(self) -> AbstractContextManager[None]:
+        return self._random.active()
 
     def count(self, advance: Advance) -> Advance:
         with self.active():
@@ -211,12 +194,12 @@ class MemberRun:
         return fmean(self._scores) if self._scores else None
 
     def get_state(self) -> dict[str, Any]:
-        own = {"steps": self.steps, "scores": list(self._scores), "generators": self._generators}
+        own = {"steps": self.steps, "scores": list(self._scores), "generators": self._random.state}
         return self._trainer.get_state(with_games=True) | own
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._trainer.set_state(state, state["steps"])
-        self.steps, self._generators = state["steps"], state["generators"]
+        self.steps, self._random.state = state["steps"], state["generators"]
         self._scores += state["scores"]
 
     def close(self) -> None:

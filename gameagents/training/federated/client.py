@@ -54,9 +54,7 @@ class Client(RemoteTrainer):
         for change in orders.changes:
             self._servers_weights = self._codec.changed(self._servers_weights, change)
         self.agent.load_weights(self._servers_weights)
-        with self.own_turn():
-            advances = self._train(orders)
-        random = np.random.default_rng(orders.seed)
+        advances, random = self._train(orders), np.random.default_rng(orders.seed)
         return Report(self._codec.change(self._servers_weights, self.agent.weights(), random), advances)
 
     def _train(self, orders: Round) -> list[Advance]:
@@ -65,7 +63,7 @@ class Client(RemoteTrainer):
         steps, budget = orders.steps, self.config.run.steps
         while len(advances) < orders.updates and not (advances and budget and steps >= budget):
             progress = min(1.0, steps / budget) if budget else orders.progress
-            advances.append(self.trainer.advance(progress, steps))
+            advances.append(self.advance(progress, steps))
             steps += advances[-1].steps * orders.clients
         return advances
 
