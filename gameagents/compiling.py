@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
@@ -37,32 +37,23 @@ def data_pointers(context: Any, builder: Any, signature: Any, values: Any) -> li
     ]
 
 
-class CompileWatch(event.Listener):
-    def __init__(self, at_first_compile: Callable[[], None] = lambda: None) -> None:
+class CompileWatch(event.TimingListener):
+    def __init__(self, at_first_compile: Callable[[], None] | None = None) -> None:
+        super().__init__()
         self._at_first_compile = at_first_compile
-        self._seconds = self._since = 0.0
-        self._depth = 0  # A kernel's compilation includes those of its callees.
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        with event.install_listener("numba:compile", self):
-            yield
+    def watching(self) -> contextlib.AbstractContextManager[Any]:
+        return event.install_listener("numba:compile", self)
 
     def clock(self) -> float:
-        """In seconds. It stands still during compilation."""
-        return time.monotonic() - self._seconds
+        """In seconds. It leaves out the time spent compiling."""
+        return time.perf_counter() - (self.duration if self.done else 0.0)
 
-    def on_start(self, _: event.Event) -> None:
-        if not self._depth and not self._seconds:
+    def on_start(self, started: event.Event) -> None:
+        if self._at_first_compile is not None:
             self._at_first_compile()
-        if not self._depth:
-            self._since = time.monotonic()
-        self._depth += 1
-
-    def on_end(self, _: event.Event) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self._seconds += time.monotonic() - self._since
+        self._at_first_compile = None
+        super().on_start(started)
 
 
 @_intrinsic

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 import shlex
 import traceback
 from collections.abc import Iterable, Iterator
@@ -70,6 +71,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     if 0 < len(by_lower_case) <= 30:
         return f"{message} Choose from: {', '.join(by_lower_case.values())}."
     return message
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {re.sub('y$', 'ie', noun)}s"
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,5 @@
-"""Lets the `gameagents` command end quickly, and quietly on Ctrl-C while the package is being imported."""
+"""Lets the `gameagents` command end quietly on Ctrl-C while the package is being imported."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
@@ -20,4 +18,3 @@ def _quietly(kind: type[BaseException], *details: Any) -> None:
 _program = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-m"] else "".join(sys.argv[:1])
 if Path(_program).name in ("gameagents", "gameagents.exe"):
     sys.excepthook = _quietly
-    atexit.register(gc.freeze)  # The last garbage collection would take most of a second.

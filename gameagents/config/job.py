@@ -24,9 +24,11 @@ def read_settings(settings: Settings | None, registry: Registry) -> list[Binding
     return [binding for line in lines for binding in reader.read_bind(line)]
 
 
-def named(**values: Any) -> list[Binding]:
-    """Bindings of `run` for those of the named arguments that were given."""
-    return [Binding("run", key, value, f"--{key}") for key, value in values.items() if value is not None]
+def named(cluster: str | None = None, **values: Any) -> list[Binding]:
+    """Bindings for those of the named arguments that were given. All but `cluster` belong to `run`."""
+    bindings = [Binding("run", key, value, f"--{key}") for key, value in values.items()]
+    bindings.append(Binding("cluster", "address", cluster, "--cluster"))
+    return [binding for binding in bindings if binding.value is not None]
 
 
 def configure(

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -218,13 +218,8 @@ class Config:
         games = [game.gin_name for game in self.registry.games.values()]
         return [*SECTIONS, *PARTS, *games, *self.registry.models, *self.registry.learners, "learner", "model"]
 
-    @contextmanager
-    def _blame(self, setting: str, origin: str | None = None) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            origin = origin or self._origins.get(setting, "by default")
-            raise InputError(f"{origin}: {setting}: {error}") from None
+    def _blame(self, setting: str, origin: str | None = None) -> AbstractContextManager[None]:
+        return blamed_on(f"{origin or self._origins.get(setting, 'by default')}: {setting}")
 
     def _wrapped_learner(self, parameter: str) -> Learner:
         self._fill(self.learner.name)

@@ -8,7 +8,7 @@ from gameagents.config.bindings import Binding
 from gameagents.config.job import BUDGETS
 from gameagents.config.resolution import Config
 from gameagents.config.scopes import Client, Scope, Stage
-from gameagents.errors import InputError
+from gameagents.errors import InputError, counted
 
 MAX_SCOPES = 1000
 NO_STAGES = Binding("curriculum", "stages", [], "a stage")
@@ -106,19 +106,15 @@ def method_of(config: Config) -> str:
     if config.learner.wraps is not None:
         learner += f" {config.inner_learner.name}"
     if clients := clients_of(config):
-        notes.append(_counted(len(clients), "client"))
+        notes.append(counted(len(clients), "client"))
     if config.run.learners > 1:
-        notes.append(_counted(config.run.learners, "learner"))
+        notes.append(counted(config.run.learners, "learner"))
     if stages := stages_of(config):
         choices = (str(stage.settings.get("run.learner", learner)) for stage in stages)
         learner = ", then ".join(name for name, _ in itertools.groupby(choices))
         each = " with a model each" if config.section("curriculum").models == "separate" else ""
-        notes.append(f"a curriculum of {_counted(len(stages), 'stage')}{each}")
+        notes.append(f"a curriculum of {counted(len(stages), 'stage')}{each}")
     return f"{learner} with {config.model.name}" + (f" ({'; '.join(notes)})" if notes else "")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _named(scopes: Sequence[Scope], setting: str) -> list:

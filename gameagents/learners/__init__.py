@@ -6,6 +6,7 @@ from gameagents.learners.a2c import A2C
 from gameagents.learners.actor_critic import ActorCritic
 from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context, Member
+from gameagents.learners.collector import Collector
 from gameagents.learners.losses import (
     approximate_kl,
     clipped_surrogate_loss,
@@ -17,7 +18,7 @@ from gameagents.learners.ppo import PPO
 from gameagents.learners.replay_buffer import ReplayBuffer
 from gameagents.learners.replay_collector import ReplayCollector
 from gameagents.learners.returns import explained_variance, generalized_advantages, n_step_advantages
-from gameagents.learners.rollout import Collector, Rollout, Samples
+from gameagents.learners.rollout import Rollout, Samples
 from gameagents.models.network import NetworkOutput
 from gameagents.schedules import Rate, rate_at
 

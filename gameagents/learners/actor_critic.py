@@ -16,6 +16,7 @@ from gameagents.envs.signals import COST, DRAW, WIN
 from gameagents.errors import InputError, unknown_name
 from gameagents.learners.all_reduce import AllReduce
 from gameagents.learners.base import Advance, Algorithm, Context
+from gameagents.learners.collector import Collector
 from gameagents.learners.losses import approximate_kl, policy_gradient_loss, value_loss
 from gameagents.learners.optimization import Optimizer, finite_means
 from gameagents.learners.remote_games import RemoteGames
@@ -25,7 +26,7 @@ from gameagents.learners.returns import (
     n_step_advantages,
     values_through_waits,
 )
-from gameagents.learners.rollout import Collector, Rollout, Samples
+from gameagents.learners.rollout import Rollout, Samples
 from gameagents.learners.team_collector import TeamCollector
 from gameagents.limits import Count, Fraction, Positive, Range
 from gameagents.memory import require_memory

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from gameagents.learners.optimization import assign, flattened
 from gameagents.policy.policy import Tensors
 from gameagents.policy.preprocessing import standardizers_in
 from gameagents.processes.process_group import ProcessGroup
@@ -50,7 +51,5 @@ class AllReduce:
         for standardizer, common in zip(self._standardizers, self._common_moments, strict=True):
             standardizer.set_moments(common + self._group.total(standardizer.moments() - common))
         weights = list(self._modules.parameters())
-        own = torch.cat([weight.flatten() for weight in weights])
-        first = self._group.total(own if self._group.rank == 0 else torch.zeros_like(own))
-        for weight, part in zip(weights, first.split([weight.numel() for weight in weights]), strict=True):
-            weight.copy_(part.view(weight.shape))
+        own = flattened(weights)
+        assign(weights, self._group.total(own if self._group.rank == 0 else torch.zeros_like(own)))

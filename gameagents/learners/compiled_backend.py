@@ -19,7 +19,8 @@ from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.envs.stepper import Stepper
 from gameagents.learners import dense_kernels as kernels
 from gameagents.learners import ppo_kernels
-from gameagents.learners.rollout import Collector, Decision, Rollout, Samples
+from gameagents.learners.collector import Collector, Decision
+from gameagents.learners.rollout import Rollout, Samples
 from gameagents.models.general import Mixture
 from gameagents.policy.policy import Tensors
 from gameagents.specs import Categorical

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gameagents.agents import Agent
 from gameagents.envs.interface import Arrays
-from gameagents.errors import InputError
+from gameagents.errors import InputError, blamed_on
 from gameagents.replays.adapting import AdaptedReplay
 from gameagents.storage.replay_file import Ending, Replay, Steps, find_replays
 
@@ -25,14 +25,12 @@ class Demonstrations:
         if not replays:
             raise InputError(f"""{setting} is not set. Add --bind "{setting}='FOLDER'".""")
         self._agent = agent
-        try:
+        with blamed_on(setting):
             paths = find_replays(replays)
             tracks = ((path, AdaptedReplay(Replay(path), agent).tracks()) for path in paths)
             lengths = {
                 (path, n): own.replay.header.steps for path, each in tracks for n, own in enumerate(each)
             }
-        except InputError as error:
-            raise InputError(f"{setting}: {error}") from None
         self._tracks, self.steps = list(lengths), sum(lengths.values())
         self.names = [path.name for path in paths]
 

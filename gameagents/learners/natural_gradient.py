@@ -6,21 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gameagents.learners.optimization import flattened
+
 Product = Callable[[Tensor], Tensor]
 """Multiplies a vector by a matrix."""
 
 _SOLVED = 1e-10  # the squared residual, as a share of the first
-
-
-def flattened(tensors: Sequence[Tensor]) -> Tensor:
-    # torch's parameters_to_vector cannot take channels-last weights.
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
-
-
-@torch.no_grad()
-def assign(weights: Sequence[Tensor], vector: Tensor) -> None:
-    for weight, part in zip(weights, vector.split([weight.numel() for weight in weights]), strict=True):
-        weight.copy_(part.view(weight.shape))
 
 
 def flat_gradient(scalar: Tensor, weights: Sequence[Tensor], **options: Any) -> Tensor:

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -183,6 +183,17 @@ def _named_optimizer(name: str, options: Mapping[str, Any], section: str) -> Any
 def _room(weight: Tensor) -> int:
     """Each weight starts on a cache line, as torch's own tensors do."""
     return math.ceil(weight.numel() / _FLOATS_A_LINE) * _FLOATS_A_LINE
+
+
+def flattened(tensors: Sequence[Tensor]) -> Tensor:
+    # torch's parameters_to_vector cannot take channels-last weights.
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+@torch.no_grad()
+def assign(weights: Sequence[Tensor], vector: Tensor) -> None:
+    for weight, part in zip(weights, vector.split([weight.numel() for weight in weights]), strict=True):
+        weight.copy_(part.view(weight.shape))
 
 
 def finite_means(measures: Mapping[str, list[Tensor]]) -> dict[str, float]:

@@ -12,7 +12,8 @@ from gameagents.envs.batch import blank_actions, put, take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.seats import ACTING, REWARDS, STATE, acting_rows, by_seat
 from gameagents.envs.stepper import Stepper, outcome_of
-from gameagents.learners.rollout import Collector, Decision, Moment, SeatSteps, Stacker
+from gameagents.learners.collector import Collector, Decision, Moment, Stacker
+from gameagents.learners.rollout import SeatSteps
 from gameagents.models import ValueHead
 from gameagents.policy.policy import Tensors
 

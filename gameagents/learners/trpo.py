@@ -8,14 +8,8 @@ from torch import Tensor, nn
 
 from gameagents.learners.actor_critic import ActorCritic, RolloutSteps
 from gameagents.learners.losses import likelihood_ratio
-from gameagents.learners.natural_gradient import (
-    Product,
-    assign,
-    conjugate_gradients,
-    fisher_product,
-    flat_gradient,
-    flattened,
-)
+from gameagents.learners.natural_gradient import Product, conjugate_gradients, fisher_product, flat_gradient
+from gameagents.learners.optimization import assign, flattened
 from gameagents.learners.rollout import Samples
 from gameagents.limits import Count, Positive, Range
 from gameagents.policy.policy import Policy, Tensors

@@ -77,14 +77,6 @@ class ProcessGroup:
         if self._folder is not None:
             self._folder.cleanup()
 
-    @contextmanager
-    def left_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.leave()
-            raise
-
     def total(self, tensor: Tensor) -> Tensor:
         """The sum of every member's tensor, the same for all."""
         summed = tensor.detach().to("cpu", copy=True)

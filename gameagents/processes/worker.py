@@ -6,7 +6,7 @@ which it listens, and ends, with all that it started, when standard input closes
 """
 
 import contextlib
-import logging
+import logging.handlers
 import os
 import pickle
 import signal
@@ -32,17 +32,6 @@ def kill_family(leader: int) -> None:
             process.kill()
 
 
-class _Notices(logging.Handler):
-    """Keeps warnings for the parent, which owns the terminal."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
-
-
 def _end_with_parent(parent: int) -> None:
     # On Windows, a thread that waits for standard input blocks the import of scipy (numpy's issue 24290).
     if sys.platform == "win32":
@@ -60,7 +49,9 @@ class Guest:
     """
 
     def __init__(self, orders: dict[str, Any]) -> None:
-        self._orders, self._notices = orders, _Notices()
+        self._orders = orders
+        self._notices = logging.handlers.BufferingHandler(sys.maxsize)  # as the parent has the terminal
+        self._notices.setLevel(logging.WARNING)
         self._object: Any = None
         logging.getLogger("gameagents").addHandler(self._notices)
         logging.getLogger("gameagents").propagate = False
@@ -75,7 +66,7 @@ class Guest:
             result = None if has_nothing_to_close else getattr(self._object, method)(*arguments)
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the parent raises it
             result = game_fault("a worker process", error)
-        notices, self._notices.messages = self._notices.messages, []
+        notices, self._notices.buffer = [record.getMessage() for record in self._notices.buffer], []
         return pickle.dumps((result, notices), pickle.HIGHEST_PROTOCOL)
 
 

@@ -86,12 +86,7 @@ class RunFolder:
         write_atomically(self.record_file, strict_json({"format": FORMAT, **record}, indent=2) + "\n")
 
     def read_record(self) -> dict[str, Any]:
-        if not self.record_file.is_file():
-            reason = "it has no run.json" if self.path.exists() else "it does not exist"
-            raise InputError(f"{self.path} is not a run folder: {reason}")
-        with malformed_as_input_error(self.record_file):
-            record = json.loads(self.record_file.read_text(encoding="utf-8-sig"))
-            check_format(self.record_file, record.pop("format"), FORMAT)
+        with reading_record(self.record_file, FORMAT, "a run folder") as record:
             _require(record, game=str, steps=int, seconds=int | float, config=dict)
             _require(record["config"]["run"], game=str)
             return record
@@ -122,6 +117,18 @@ class RunFolder:
         partials = [*self.path.glob(_PARTIALS), *self.checkpoint_folder.glob(_PARTIALS)]
         for path in [*self.checkpoints()[:-keep_last], *partials]:
             path.unlink()
+
+
+@contextmanager
+def reading_record(path: Path, newest_format: int, what: str) -> Iterator[dict[str, Any]]:
+    """The JSON file that makes its folder `what` it is. An error in the block counts as damage to it."""
+    if not path.is_file():
+        reason = f"it has no {path.name}" if path.parent.exists() else "it does not exist"
+        raise InputError(f"{path.parent} is not {what}: {reason}")
+    with malformed_as_input_error(path):
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+        check_format(path, record.pop("format"), newest_format)
+        yield record
 
 
 def _require(fields: dict[str, Any], **kinds: Any) -> None:

@@ -1,7 +1,6 @@
 """The folder of one sweep. docs/sweeps.md describes its files."""
 
 import dataclasses
-import json
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ from typing import Any
 
 from gameagents.config.schema import convert, parameters
 from gameagents.errors import InputError, blamed_on
-from gameagents.files import check_format, strict_json, user_path, write_atomically, write_errors
-from gameagents.storage.checkpoints import malformed_as_input_error
-from gameagents.storage.run_folder import RunFolder
+from gameagents.files import strict_json, user_path, write_atomically, write_errors
+from gameagents.storage.run_folder import RunFolder, reading_record
 from gameagents.sweeps.trials import Trial
 
 FORMAT = 1
@@ -64,15 +62,11 @@ class SweepFolder:
         write_atomically(self.record_file, strict_json(fields, 1) + "\n")
 
     def read(self) -> Record:
-        if not self.record_file.is_file():
-            reason = "it has no sweep.json" if self.path.exists() else "it does not exist"
-            raise InputError(f"{self.path} is not a sweep's folder: {reason}")
-        with malformed_as_input_error(self.record_file):
-            stored = json.loads(self.record_file.read_text(encoding="utf-8-sig"))
-            check_format(self.record_file, stored["format"], FORMAT)
-            with blamed_on(f"{self.record_file} is damaged"):
-                trials = [_typed(Trial, trial) for trial in stored["trials"]]
-                return _typed(Record, {**stored, "trials": trials})
+        with (
+            reading_record(self.record_file, FORMAT, "a sweep's folder") as stored,
+            blamed_on(f"{self.record_file} is damaged"),
+        ):
+            return _typed(Record, {**stored, "trials": [_typed(Trial, trial) for trial in stored["trials"]]})
 
 
 def _typed(kind: type, stored: dict[str, Any]) -> Any:

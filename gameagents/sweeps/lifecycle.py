@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gameagents.components import labelled
-from gameagents.config.bindings import Binding, lines_of
-from gameagents.config.job import layer, read_settings
+from gameagents.config.bindings import lines_of
+from gameagents.config.job import layer, named, read_settings
 from gameagents.config.resolution import Config
 from gameagents.devices import choose_device
 from gameagents.envs.launch import read_interface
@@ -35,15 +35,12 @@ class Request:
     cluster: str | None
     say: Callable[[str], None]
 
-    def address(self) -> list[Binding]:
-        return [] if self.cluster is None else [Binding("cluster", "address", self.cluster, "--cluster")]
-
 
 def start_sweep(request: Request, gin: Sequence[str], out: str | None, **flags: Any) -> dict[str, Any]:
     registry = Registry(request.plugins)
     game = request.games[-1] if request.games else None
-    bindings = layer(registry, gin, request.bindings, game=game, device=request.device, **flags)
-    plan = Plan([*bindings, *request.address()], registry)
+    flags |= {"game": game, "device": request.device, "cluster": request.cluster}
+    plan = Plan(layer(registry, gin, request.bindings, **flags), registry)
     if out is not None:
         SweepFolder(out).refuse_if_used()
     _check_machine(plan, request.device)
@@ -90,7 +87,7 @@ def _stored_plan(request: Request, folder: SweepFolder, record: Record) -> Plan:
         if config.game.name not in request.games:
             config.refuse_without_consent(folder.record_file)
 
-    plan = Plan([*stored, *changes, *request.address()], registry, vet)
+    plan = Plan([*stored, *changes, *named(cluster=request.cluster)], registry, vet)
     if strangers := [game for game in request.games if game not in played]:
         raise InputError(
             f"{folder.path} is a sweep of {record.game}, and cannot change games to {strangers[0]}"

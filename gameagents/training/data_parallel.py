@@ -40,9 +40,13 @@ class _Follower(RemoteTrainer):
 
     def take_part(self, progress: float, steps: int) -> Advance | None:
         """None if another learner has broken the update off."""
-        with suppress(ProcessGroupBroken), self._group.left_on_failure():
+        try:
             return self.advance(progress, steps)
-        return None
+        except ProcessGroupBroken:
+            return None
+        except BaseException:
+            self._group.leave()  # or the others would wait for this one
+            raise
 
 
 class _Leader(Trainer):

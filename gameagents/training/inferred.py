@@ -14,7 +14,7 @@ from gameagents.config.resolution import Config
 from gameagents.envs.inference import MAX_BOARD_CATEGORIES, infer_entry
 from gameagents.envs.interface import Interface
 from gameagents.envs.launch import read_interface
-from gameagents.errors import InputError
+from gameagents.errors import InputError, counted
 from gameagents.models.general import Mixture
 from gameagents.specs import Boolean, Entities, Entry, Head, Image, Layers, Point, Real, Tokens, Vector
 from gameagents.training.calibration import settle_settings
@@ -54,12 +54,12 @@ def _grouped(kind: str, details: dict[str, str]) -> Iterator[Finding]:
 
 def _entry(entry: Entry) -> str:
     if isinstance(entry, Image):
-        return f"a picture of {entry.width} x {entry.height} with {_count(entry.channels, 'channel')}"
+        return f"a picture of {entry.width} x {entry.height} with {counted(entry.channels, 'channel')}"
     if isinstance(entry, Tokens):
-        return f"text of up to {_count(entry.length, 'token')}"
+        return f"text of up to {counted(entry.length, 'token')}"
     categories = sum(feature.categorical for feature in entry.features)
     counts = {"category": categories, "number": (len(entry.features) or entry.shape[0]) - categories}
-    contents = " and ".join(_count(count, word) for word, count in counts.items() if count)
+    contents = " and ".join(counted(count, word) for word, count in counts.items() if count)
     if isinstance(entry, Layers):
         return f"a grid of {entry.width} x {entry.height}, with {contents} in each cell"
     return (
@@ -69,13 +69,9 @@ def _entry(entry: Entry) -> str:
     )
 
 
-def _count(count: int, word: str) -> str:
-    return f"1 {word}" if count == 1 else f"{count:,} {re.sub('y$', 'ie', word)}s"
-
-
 def _head(head: Head, interface: Interface) -> str:
     if isinstance(head, Real):
-        return _count(head.size, "real number")
+        return counted(head.size, "real number")
     if isinstance(head, Point):
         choice = f"a point of {head.width} x {head.height}"
     else:
@@ -95,7 +91,7 @@ def _model(agent: Agent) -> str:
             parts.append(f"a memory ({core})")
         if agent.network_settings.autoregressive and len(agent.interface.action.heads) > 1:
             parts.append("later heads see the earlier choices")
-    return "; ".join([*parts, _count(sum(array.size for array in agent.weights().values()), "weight")])
+    return "; ".join([*parts, counted(sum(array.size for array in agent.weights().values()), "weight")])
 
 
 def _doubts(agent: Agent, read: dict[str, Entry]) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from typing import Any
 from gameagents.agents import Agent
 from gameagents.components import labelled
 from gameagents.config.bindings import Binding
-from gameagents.config.job import BUDGETS, GinFiles, Settings, layer, named, read_settings
+from gameagents.config.job import BUDGETS, GinFiles, Settings, configure, named, read_settings
 from gameagents.config.resolution import Config
 from gameagents.config.scoping import (
     has_an_end,
@@ -89,9 +89,8 @@ def train(
     """
     registry = Registry(plugins)
     flags: Any = {"model": model, "learner": learner, "steps": steps, "minutes": minutes}
-    flags["game"] = game_id(game, registry)
-    bindings = layer(registry, gin, settings, **flags, seed=seed, device=device, num_envs=num_envs)
-    config = Config([*bindings, *_cluster_flag(cluster)], registry)
+    flags |= {"seed": seed, "device": device, "num_envs": num_envs, "cluster": cluster}
+    config = configure(registry, gin, settings, game=game_id(game, registry), **flags)
     if not callbacks and not any(map(has_an_end, [config, *stage_configs(config)[-1:]])):
         raise InputError("the run would never end. Give --steps or --minutes, or set run.steps.")
     _warn_of_unread(read_settings(settings, registry), config)
@@ -139,7 +138,7 @@ def resume(
         if latest is not None and checkpoint is not None:
             with malformed_as_input_error(latest):
                 tally.set_state((checkpoint.state or {})["tally"])
-        config = config.changed([*_new_budget(config, tally, steps, minutes), *_cluster_flag(cluster)])
+        config = config.changed([*_new_budget(config, tally, steps, minutes), *named(cluster=cluster)])
         with printing_notes(progress), open_session(config, resuming=checkpoint is not None) as session:
             if latest is not None and checkpoint is not None:
                 session.restore(checkpoint, latest)
@@ -153,10 +152,6 @@ def _warn_of_unread(given: list[Binding], config: Config) -> None:
     for binding in given:
         if binding.parameter and not binding.scope and not any(own.reads(binding) for own in configs):
             _log.warning(f"{binding.name} has no effect on {method_of(config)} in {config.game.name}.")
-
-
-def _cluster_flag(address: str | None) -> list[Binding]:
-    return [] if address is None else [Binding("cluster", "address", address, "--cluster")]
 
 
 def _games_of(config: Config) -> dict[str, Config]:

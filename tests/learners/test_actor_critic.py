@@ -6,8 +6,9 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import gameagents
+from gameagents.learners.collector import Collector
 from gameagents.learners.optimization import Optimizer
-from gameagents.learners.rollout import Collector, Rollout
+from gameagents.learners.rollout import Rollout
 from gameagents.models.heads import ValueHead
 from gameagents.training import Linear
 

@@ -7,7 +7,8 @@ import torch
 import gameagents
 from gameagents.learners import compiled_backend, dense_kernels, ppo_kernels
 from gameagents.learners.actor_critic import ActorCritic
-from gameagents.learners.rollout import Collector, Samples
+from gameagents.learners.collector import Collector
+from gameagents.learners.rollout import Samples
 from gameagents.storage.run_folder import RunFolder
 
 COMPILED = {"ppo.compiled": True, "run.precision": "fp32"}

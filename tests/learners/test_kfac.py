@@ -7,7 +7,8 @@ from torch.nn import functional
 
 from gameagents.learners.base import NotFinite
 from gameagents.learners.kfac import KFAC
-from gameagents.learners.natural_gradient import flat_gradient, flattened
+from gameagents.learners.natural_gradient import flat_gradient
+from gameagents.learners.optimization import flattened
 
 DAMPING = 0.05
 

@@ -9,9 +9,11 @@ import torch
 
 import gameagents
 import toy_games
+from gameagents.learners.collector import Collector
 from gameagents.learners.linear_baseline import linear_baseline
-from gameagents.learners.natural_gradient import conjugate_gradients, flat_gradient, flattened
-from gameagents.learners.rollout import Collector, Samples
+from gameagents.learners.natural_gradient import conjugate_gradients, flat_gradient
+from gameagents.learners.optimization import flattened
+from gameagents.learners.rollout import Samples
 from gameagents.learners.whole_episodes import WholeEpisodes
 
 LEARNERS = ["acktr", "trpo", "vpg"]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import gameagents
 from gameagents.config.sections import NetworkSettings
 from gameagents.errors import InputError
-from gameagents.learners.rollout import Collector
+from gameagents.learners.collector import Collector
 from gameagents.models.network import Network
 from gameagents.models.packing import PackedLayers
 from gameagents.models.pixels import DensePixels, PackedPixels

@@ -7,7 +7,7 @@ import torch
 import gameagents
 import toy_games
 from gameagents.evaluation.matches import weights_sha256
-from gameagents.learners.rollout import Collector
+from gameagents.learners.collector import Collector
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
