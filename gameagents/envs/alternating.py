@@ -7,7 +7,7 @@ gets its negative. Sides alternate, unless the observation has "to_move", 0 or 1
 
 import numpy as np
 
-from gameagents.envs.batch import Batch, Outcome, Seeds, State
+from gameagents.envs.batch import Batch, Outcome, Seeds
 from gameagents.envs.forward_model import Positions
 from gameagents.envs.interface import Arrays
 from gameagents.envs.seats import ACTING, REWARDS, SeatedInterface, Seats
@@ -18,6 +18,8 @@ _SIGNS = 2.0 * _IS_THE_SIDE - 1
 
 
 class Alternating(BatchWrapper):
+    _saved = ("moves", "side")
+
     def __init__(self, inner: Batch) -> None:
         super().__init__(inner)
         seat = inner.interface
@@ -37,14 +39,6 @@ class Alternating(BatchWrapper):
 
     def positions(self, games: np.ndarray) -> Positions:
         return self.inner.positions(games)._replace(movers=self._side[games])
-
-    def get_state(self) -> State | None:
-        inner = self.inner.get_state()
-        return inner and {"inner": inner, "moves": self._moves.copy(), "side": self._side.copy()}
-
-    def set_state(self, state: State) -> bool:
-        self._moves[:], self._side[:] = state["moves"], state["side"]
-        return self.inner.set_state(state["inner"])
 
     def _seated(self, games: np.ndarray, observation: Arrays, rewards: np.ndarray) -> Arrays:
         side = observation["to_move"].ravel() if "to_move" in observation else self._moves[games] % 2

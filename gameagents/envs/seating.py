@@ -43,6 +43,8 @@ class Seating(BatchWrapper):
     opening position, its move is not played, and it gets the result.
     """
 
+    _saved = ("turn", "owed", "is_decided", "returns", "results", "joins_in")
+
     def __init__(
         self,
         inner: Batch,
@@ -134,31 +136,18 @@ class Seating(BatchWrapper):
         )
 
     def get_state(self) -> State | None:
-        inner, opponent = self.inner.get_state(), self.opponent and self.opponent.get_state()
-        own = {name: np.copy(getattr(self, f"_{name}")) for name in _SAVED}
-        return inner and {
-            "inner": inner,
-            "opponent": opponent,
-            "latest": take(self._latest, np.arange(self.size)),
-            **own,
-        }
+        state, latest = super().get_state(), take(self._latest, np.arange(self.size))
+        return state and {**state, "opponent": self.opponent and self.opponent.get_state(), "latest": latest}
 
     def set_state(self, state: State) -> bool:
         if "side" in state:  # Released games for two were saved in one piece, with the agent to move.
             owed = state["owed"][:, None] * (2 * self._is_own[state["side"]] - 1)
-            state = {
-                **state,
-                "inner": state,
-                "turn": state["side"],
-                "owed": owed,
-                "is_decided": state.get("decided", False),
-            }
-        for name in _SAVED:
-            getattr(self, f"_{name}")[:] = state.get(name, 0)
+            own = {"turn": state["side"], "owed": owed, "is_decided": state.get("decided", False)}
+            state = {**state, **own, "inner": state}
         self._latest = dict(state.get("latest", {}))
         if self.opponent is not None:
             self.opponent.set_state(state["opponent"])
-        return self.inner.set_state(state["inner"])
+        return super().set_state(dict.fromkeys(self._saved, 0) | state)
 
     def _own(self, seats: Seats) -> Seats:
         """The seats as the team has them. Where it changes, the state ends with its number, one-hot."""
@@ -238,6 +227,3 @@ class Seating(BatchWrapper):
         results = np.stack([lead > 0, lead == 0], 1)
         changes, self._results[games] = results - self._results[games], results
         return {WIN: changes[:, 0], DRAW: changes[:, 1]}
-
-
-_SAVED = ("turn", "owed", "is_decided", "returns", "results", "joins_in")

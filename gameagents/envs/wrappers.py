@@ -9,6 +9,9 @@ from gameagents.errors import RunError
 
 
 class BatchWrapper(Batch):
+    _saved: tuple[str, ...] = ()
+    """Its own state: the names of its arrays, without their underscores."""
+
     def __init__(self, inner: Batch) -> None:
         self.inner = inner
         self.interface = inner.interface
@@ -21,10 +24,13 @@ class BatchWrapper(Batch):
         return self.inner.step(games, actions)
 
     def get_state(self) -> State | None:
-        return self.inner.get_state()
+        inner, own = self.inner.get_state(), {name: getattr(self, f"_{name}").copy() for name in self._saved}
+        return {"inner": inner, **own} if inner and own else inner
 
     def set_state(self, state: State) -> bool:
-        return self.inner.set_state(state)
+        for name in self._saved:
+            getattr(self, f"_{name}")[:] = state[name]
+        return self.inner.set_state(state["inner"] if self._saved else state)
 
     def draw(self, game: int) -> np.ndarray | None:
         return self.inner.draw(game)
@@ -63,6 +69,8 @@ class ActionRepeat(BatchWrapper):
 class StepLimit(BatchWrapper):
     """Truncates episodes after so many agent steps."""
 
+    _saved = ("steps",)
+
     def __init__(self, inner: Batch, limit: int) -> None:
         super().__init__(inner)
         self._limit = limit
@@ -77,14 +85,6 @@ class StepLimit(BatchWrapper):
         self._steps[games] += 1
         outcome.truncated[(self._steps[games] >= self._limit) & ~outcome.ended] = True
         return outcome
-
-    def get_state(self) -> State | None:
-        inner = self.inner.get_state()
-        return inner and {"inner": inner, "steps": self._steps.copy()}
-
-    def set_state(self, state: State) -> bool:
-        self._steps[:] = state["steps"]
-        return self.inner.set_state(state["inner"])
 
 
 class EndlessEpisode(RunError):
