@@ -63,7 +63,7 @@ class WorkerBatch(Batch):
     def step(self, games: np.ndarray, actions: Arrays) -> Outcome:
         outcome = Outcome.empty(self.interface, len(games))
         outcome.void[:] = True
-        shares = self._rows_by_worker(np.where(self._orphaned[games], -1, games))
+        shares = self._rows_by_worker(np.where(self._orphaned[games], -1, games))  # orphans stay void
         calls = {first: (games[rows] - first, take(actions, rows)) for first, rows in shares.items()}
         for first, result in self._workers.ask("step", calls).items():
             outcome.put(shares[first], result)
