@@ -151,4 +151,4 @@ class Collector:
                 self._memory[key] = tensor.to(self._agent.device)
 
     def _fresh_memory(self) -> Tensors:
-        return self._agent.wiped(self._memory, self._games.starts.repeat(self._seats))
+        return self._memory and self._agent.wiped(self._memory, self._games.starts.repeat(self._seats))
