@@ -118,7 +118,7 @@ class Stepper:
         self._cuts = -(-self._stagger_steps * (self.games + 1) // self.batch.size)
 
 
-def outcome_of(step: Step, games: Stepper, key: str) -> np.ndarray:
+def next_observation(step: Step, games: Stepper, key: str) -> np.ndarray:
     """An array of the observations that the latest step led to, before any game was reset."""
     values = games.observation[key].copy()
     values[step.ended] = step.final_observation[key]

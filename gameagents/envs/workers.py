@@ -56,7 +56,8 @@ class WorkerBatch(Batch):
         while pending:
             calls = {first: (games[rows] - first, seeds_of(games[rows])) for first, rows in pending.items()}
             for first, seen in self._workers.ask("reset", calls).items():
-                put(observation, rows := pending.pop(first), seen)
+                rows = pending.pop(first)
+                put(observation, rows, seen)
                 self._orphaned[games[rows]] = False
         return observation
 
@@ -72,9 +73,10 @@ class WorkerBatch(Batch):
         return outcome
 
     def get_state(self) -> State | None:
-        calls = {} if self._orphaned.any() else self._workers.to_all()
-        states = list(self._workers.ask("get_state", calls).values())
-        if self._orphaned.any() or None in states:
+        if self._orphaned.any():
+            return None
+        states = list(self._workers.ask("get_state", self._workers.to_all()).values())
+        if len(states) < len(self._games_of) or None in states:
             return None
         return {"envs": [env for state in states for env in state["envs"]]}
 

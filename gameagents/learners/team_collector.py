@@ -11,7 +11,7 @@ from gameagents.agents.policy_agent import PolicyAgent
 from gameagents.envs.batch import blank_actions, put, take
 from gameagents.envs.interface import Arrays
 from gameagents.envs.seats import ACTING, REWARDS, STATE, acting_rows, by_seat
-from gameagents.envs.stepper import Stepper, outcome_of
+from gameagents.envs.stepper import Stepper, next_observation
 from gameagents.learners.collector import Collector, Decision, Moment, Stacker
 from gameagents.learners.rollout import SeatSteps
 from gameagents.models import ValueHead
@@ -63,7 +63,8 @@ class TeamCollector(Collector):
         return decision, memory, by_seat(actions, self._seats)
 
     def _play(self) -> Moment:
-        games, before, moment = self._games, self._games.observation, super()._play()
-        states = (before[STATE], outcome_of(moment.step, games, STATE)) if self._with_states else ()
-        step = moment.step._replace(reward=outcome_of(moment.step, games, REWARDS))
+        games, before = self._games, self._games.observation
+        moment = super()._play()
+        states = (before[STATE], next_observation(moment.step, games, STATE)) if self._with_states else ()
+        step = moment.step._replace(reward=next_observation(moment.step, games, REWARDS))
         return moment._replace(step=step, acting=before[ACTING].ravel(), states=states)

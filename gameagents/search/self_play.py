@@ -5,7 +5,7 @@ import numpy as np
 from gameagents.envs.forward_model import Positions
 from gameagents.envs.interface import Arrays
 from gameagents.envs.seats import REWARDS
-from gameagents.envs.stepper import Step, Stepper, outcome_of
+from gameagents.envs.stepper import Step, Stepper, next_observation
 
 
 class SelfPlay:
@@ -25,4 +25,4 @@ class SelfPlay:
             step = games.step(actions)
             return step, step.reward[:, None]
         step = games.step({name: choices[:, None].repeat(seats, 1) for name, choices in actions.items()})
-        return step, outcome_of(step, games, REWARDS)
+        return step, next_observation(step, games, REWARDS)

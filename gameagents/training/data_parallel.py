@@ -64,7 +64,8 @@ class _Leader(Trainer):
 
     def advance(self, progress: float, steps: int) -> Advance:
         """An update that a loss breaks off counts no steps. The gradient steps that it finished stand."""
-        self._steps, advances = steps, []
+        self._steps = steps
+        advances = []
         if self._group.is_whole or self._gather():
             self._followers.send("take_part", self._followers.to_all(progress, steps))
             with suppress(ProcessGroupBroken):
@@ -85,7 +86,8 @@ class _Leader(Trainer):
 
     def set_state(self, state: dict[str, Any], steps: int) -> None:
         super().set_state(state, steps)
-        self._steps, games = steps, {} if state["games"] else {"games": None}
+        self._steps = steps
+        games = {} if state["games"] else {"games": None}
         self._followers.ask("set_state", {n: (own | games, steps) for n, own in state["followers"].items()})
 
     def _follower(self, rank: int, is_replacement: bool) -> Maker:

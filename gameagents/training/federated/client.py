@@ -54,7 +54,8 @@ class Client(RemoteTrainer):
         for change in orders.changes:
             self._servers_weights = self._codec.changed(self._servers_weights, change)
         self.agent.load_weights(self._servers_weights)
-        advances, random = self._train(orders), np.random.default_rng(orders.seed)
+        advances = self._train(orders)
+        random = np.random.default_rng(orders.seed)
         return Report(self._codec.change(self._servers_weights, self.agent.weights(), random), advances)
 
     def _train(self, orders: Round) -> list[Advance]:

@@ -112,7 +112,8 @@ class Federated(Algorithm):
             require_same_spaces(self.context.agent.interface, read_interface(own), subject)
 
     def _client(self, index: int, is_replacement: bool) -> Maker:
-        self._rounds_known[index], config = None, self.context.config
+        self._rounds_known[index] = None
+        config = self.context.config
         restart_seed = derive_seed(config.run.seed, f"restart at {self._steps}")
         seed = restart_seed if is_replacement else games_seed(config)
         seed += sum(own.run.num_envs for own in self._configs[:index])
