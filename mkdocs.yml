@@ -5,6 +5,7 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false  # which would be loaded from the internet
+extra_css: [tables.css]
 validation:
   omitted_files: warn
   unrecognized_links: warn
